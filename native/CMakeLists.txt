@@ -1,0 +1,44 @@
+cmake_minimum_required(VERSION 3.18)
+project(tunery LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+option(TUNERY_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+
+set(PYBIND11_FINDPYTHON ON)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(OpenMP REQUIRED)
+
+include_directories(src)
+add_compile_options(-Wall -Wextra -fno-math-errno)
+if(TUNERY_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=undefined)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+# core/ is compiled once, and every other folder once per instruction set, each into its own namespace.
+file(GLOB core_sources CONFIGURE_DEPENDS src/core/*.cpp)
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/*.cpp)
+list(REMOVE_ITEM kernel_sources ${core_sources})
+
+set(isas portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND isas avx2 avx512)
+endif()
+set(avx2_flags -mavx2 -mfma -mf16c -mbmi2)
+set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+
+# The linker keeps the first copy of a standard-library template that several objects instantiate. Linking from the
+# oldest instruction set to the newest, without link-time optimization, makes that a copy that every caller can run.
+foreach(isa IN LISTS isas)
+  add_library(${isa} OBJECT ${kernel_sources})
+  target_compile_definitions(${isa} PRIVATE TUNERY_ISA=${isa})
+  target_compile_options(${isa} PRIVATE ${${isa}_flags})
+endforeach()
+
+pybind11_add_module(_core NO_EXTRAS ${core_sources})
+target_link_libraries(_core PRIVATE ${isas} OpenMP::OpenMP_CXX)
+install(TARGETS _core DESTINATION tunery/native)

@@ -1,0 +1,41 @@
+// What every native kernel implements. A kernel is planned once from Params and is immutable afterwards, so any
+// number of threads may run it at once, each with its own scratch memory.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "core/params.h"
+
+namespace tunery {
+
+// The address of each tensor, by slot: the problem's inputs in order, then its outputs. Elements are aligned to their
+// own size and no more.
+using Addresses = char* const*;
+
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  // `pack` runs once per set of weights and fills `packed_bytes` bytes, which start out zeroed.
+  virtual Index packed_bytes() const { return 0; }
+  virtual void pack(Addresses /*tensors*/, char* /*packed*/) const {}
+
+  // `run` must not allocate or throw. Scratch starts on a cache line and holds garbage.
+  virtual Index scratch_bytes() const { return 0; }
+  virtual void run(Addresses tensors, const char* packed, char* scratch) const = 0;
+};
+
+// Each is defined by isa/registry.cpp. No kernel source may have a static initializer that runs code, because all
+// instruction sets are loaded on every machine.
+namespace portable {
+std::unique_ptr<Kernel> make_kernel(const std::string& name, const Params& params);
+}
+namespace avx2 {
+std::unique_ptr<Kernel> make_kernel(const std::string& name, const Params& params);
+}
+namespace avx512 {
+std::unique_ptr<Kernel> make_kernel(const std::string& name, const Params& params);
+}
+
+}  // namespace tunery

@@ -1,0 +1,111 @@
+// The one Python module: plan a kernel by name, pack its weights, bind it to addresses, call it.
+// It trusts its arguments; tunery.native checks every config and array first.
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <algorithm>
+
+#include "core/cpu.h"
+#include "core/kernel.h"
+#include "core/memory.h"
+
+namespace py = pybind11;
+
+namespace tunery {
+namespace {
+
+Params to_params(py::handle value) {
+  if (value.is_none()) return Params();
+  if (py::isinstance<py::int_>(value)) return Params(value.cast<Index>());
+  if (py::isinstance<py::float_>(value)) return Params(value.cast<double>());
+  if (py::isinstance<py::str>(value)) return Params(value.cast<std::string>());
+  const bool is_record = py::isinstance<py::dict>(value);
+  std::vector<Params> items;
+  std::vector<std::string> names;
+  for (py::handle item : value) {
+    if (is_record) names.push_back(item.cast<std::string>());
+    items.push_back(to_params(is_record ? py::object(value[item]) : py::reinterpret_borrow<py::object>(item)));
+  }
+  return Params(std::move(items), std::move(names));
+}
+
+std::shared_ptr<Kernel> plan(const std::string& isa, const std::string& name, const py::dict& params) {
+  const auto isas = supported_isas();
+  if (!std::count(isas.begin(), isas.end(), isa)) throw std::invalid_argument("this processor cannot run " + isa);
+  auto* make_kernel = portable::make_kernel;
+#ifdef __x86_64__
+  if (isa != "portable") make_kernel = isa == "avx2" ? avx2::make_kernel : avx512::make_kernel;
+#endif
+  return make_kernel(name, to_params(params));
+}
+
+std::vector<char*> to_pointers(const std::vector<std::uintptr_t>& addresses) {
+  std::vector<char*> pointers;
+  for (const std::uintptr_t address : addresses) pointers.push_back(reinterpret_cast<char*>(address));
+  return pointers;
+}
+
+std::shared_ptr<Buffer> pack(const Kernel& kernel, const std::vector<std::uintptr_t>& addresses) {
+  const py::gil_scoped_release unlocked;
+  auto packed = std::make_shared<Buffer>(kernel.packed_bytes());
+  kernel.pack(to_pointers(addresses).data(), packed->data());
+  return packed;
+}
+
+struct BoundCall {
+  std::shared_ptr<Kernel> kernel;
+  std::shared_ptr<Buffer> packed;
+  std::vector<char*> tensors;
+  Index scratch_bytes;
+  py::object owners;
+};
+
+// A bare CPython function, since pybind11's dispatch would cost more than a small kernel.
+PyObject* call_bound(PyObject* capsule, PyObject*) {
+  const auto& call = *static_cast<const BoundCall*>(PyCapsule_GetPointer(capsule, nullptr));
+  char* scratch;
+  try {
+    scratch = thread_scratch(call.scratch_bytes);
+  } catch (const std::bad_alloc&) {
+    return PyErr_NoMemory();
+  }
+  PyThreadState* const state = PyEval_SaveThread();
+  call.kernel->run(call.tensors.data(), call.packed->data(), scratch);
+  PyEval_RestoreThread(state);
+  Py_RETURN_NONE;
+}
+
+py::object bind(std::shared_ptr<Kernel> kernel, const std::vector<std::uintptr_t>& addresses,
+                std::shared_ptr<Buffer> packed, py::object owners) {
+  static PyMethodDef method{"run", call_bound, METH_NOARGS, "Runs the kernel on the arrays that it was bound to."};
+  const Index scratch_bytes = kernel->scratch_bytes();
+  thread_scratch(scratch_bytes);
+  const py::capsule capsule(
+      new BoundCall{std::move(kernel), std::move(packed), to_pointers(addresses), scratch_bytes, std::move(owners)},
+      [](void* call) { delete static_cast<BoundCall*>(call); });
+  PyObject* const function = PyCFunction_New(&method, capsule.ptr());
+  if (!function) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(function);
+}
+
+}  // namespace
+}  // namespace tunery
+
+PYBIND11_MODULE(_core, module) {
+  using namespace tunery;
+  py::class_<Buffer, std::shared_ptr<Buffer>>(module, "Packed").def_property_readonly("nbytes", &Buffer::size);
+  py::class_<Kernel, std::shared_ptr<Kernel>>(module, "Kernel")
+      .def_property_readonly("packed_bytes", &Kernel::packed_bytes)
+      .def_property_readonly("scratch_bytes", &Kernel::scratch_bytes)
+      .def("pack", &pack)
+      .def("bind", &bind);
+  module.def("plan", &plan);
+  module.def("supported_isas", &supported_isas);
+#ifdef __clang__
+  module.attr("COMPILER") = "clang";
+  module.attr("COMPILER_VERSION") = std::to_string(__clang_major__) + "." + std::to_string(__clang_minor__);
+#else
+  module.attr("COMPILER") = "gcc";
+  module.attr("COMPILER_VERSION") = std::to_string(__GNUC__) + "." + std::to_string(__GNUC_MINOR__);
+#endif
+}

@@ -1,0 +1,4 @@
+// Kernels that multiply by weights.
+TUNERY_KERNEL(peak)
+
+// Kernels that stream memory.

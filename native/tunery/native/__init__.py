@@ -1,0 +1,1 @@
+"""Solvers, and callable kernels over the C++ module."""

@@ -1,0 +1,40 @@
+"""Plans that run in the C++ module."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tunery.native import _core
+from tunery.native.solver import Arrays
+from tunery.primitives.problem import Problem
+from tunery.primitives.target import Target
+
+
+def slot(problem: Problem, name: str) -> int | None:
+    """Where a C++ kernel finds this tensor's address, or None if the problem has no such tensor."""
+    names = list(problem.tensors)
+    return names.index(name) if name in names else None
+
+
+class NativePlan:
+    """The kernel `name` of isa/kernels.inc. `params` is a tree of dicts, sequences, numbers, strings and None."""
+
+    def __init__(self, problem: Problem, target: Target, name: str, params: dict[str, Any]) -> None:
+        self._names = list(problem.tensors)
+        self._kernel = _core.plan(target.hardware.isa, name, params)
+
+    @property
+    def scratch_bytes(self) -> int:
+        return self._kernel.scratch_bytes
+
+    @property
+    def packed_bytes(self) -> int:
+        return self._kernel.packed_bytes
+
+    def pack(self, arrays: Arrays) -> _core.Packed:
+        return self._kernel.pack(self._addresses(arrays))
+
+    def bind(self, arrays: Arrays, packed: _core.Packed) -> Callable[[], None]:
+        return self._kernel.bind(self._addresses(arrays), packed, tuple(arrays.values()))
+
+    def _addresses(self, arrays: Arrays) -> list[int]:
+        return [arrays[name].ctypes.data if name in arrays else 0 for name in self._names]

@@ -1,0 +1,57 @@
+"""Every solver of this build."""
+
+import hashlib
+import importlib.metadata
+from typing import Any
+
+from tunery.native import _core
+from tunery.native.solver import Solver
+from tunery.primitives.errors import InvalidConfig, Unsupported
+from tunery.primitives.problem import Problem
+from tunery.primitives.results import Choice
+from tunery.primitives.target import Target, Toolchain
+
+_SOLVERS: dict[str, Solver[Any]] = {}
+
+
+def register(*solvers: Solver[Any]) -> None:
+    _SOLVERS.update((solver.id, solver) for solver in solvers)
+
+
+def solvers_for(problem: Problem, target: Target) -> list[Solver[Any]]:
+    """The solvers that apply, the one expected to be fastest first."""
+    applicable = [solver for solver in _SOLVERS.values() if _applies(solver, problem, target)]
+    return sorted(applicable, key=lambda solver: solver.cost(problem, target))
+
+
+def default_choice(problem: Problem, target: Target) -> Choice:
+    solvers = solvers_for(problem, target)
+    if not solvers:
+        raise Unsupported(f"no solver runs this {problem.op} on {target.hardware.name}")
+    return solvers[0].choice(solvers[0].default(problem, target))
+
+
+def find_solver(solver_id: str, problem: Problem, target: Target) -> Solver[Any]:
+    """Raises InvalidConfig unless this build has that solver and it applies."""
+    solver = _SOLVERS.get(solver_id)
+    if solver is None or not _applies(solver, problem, target):
+        raise InvalidConfig(f"the solver {solver_id!r} does not run this {problem.op} on {target.hardware.name}")
+    return solver
+
+
+def toolchain() -> Toolchain:
+    revisions = " ".join(sorted(f"{solver.id}@{solver.revision}" for solver in _SOLVERS.values()))
+    solver_set = hashlib.sha256(revisions.encode()).hexdigest()[:12]
+    return Toolchain(_core.COMPILER, _core.COMPILER_VERSION, solver_set, importlib.metadata.version("tunery"))
+
+
+def _applies(solver: Solver[Any], problem: Problem, target: Target) -> bool:
+    suited = isinstance(problem, solver.problem_type) and target.hardware.device in solver.device
+    return suited and solver.applies(problem, target)
+
+
+# Solvers that multiply by weights.
+register()
+
+# Solvers that stream memory.
+register()

@@ -1,0 +1,1 @@
+"""The vocabulary that every part of tunery shares: problems, layouts, targets and answers."""

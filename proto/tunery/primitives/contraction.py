@@ -1,0 +1,144 @@
+"""What the primitives that multiply a source by weights share: types, attributes and tensors per direction."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+from tunery.primitives import checks
+from tunery.primitives.attributes import PostOp, Quantization, canonical_post_ops, canonical_quantization
+from tunery.primitives.dtypes import ALL_TYPES, FLOAT_TYPES, INT8_TYPES
+from tunery.primitives.errors import InvalidProblem, Unsupported
+from tunery.primitives.layouts import ANY
+from tunery.primitives.problem import (
+    BACKWARD_DATA,
+    FORWARD,
+    Problem,
+    Tensors,
+    TensorSpec,
+    post_op_tensors,
+    quantization_tensors,
+)
+
+ACCUMULATION_MODES = ("strict", "relaxed", "any", "f32", "f16", "s32")
+FPMATH_MODES = ("strict", "tf32", "bf16", "f16", "any")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contraction(Problem):
+    """Types and layouts are named for the forward tensors and hold for their gradients too.
+
+    `weights_type` and `dst_type` default to `src_type` (s8 weights under an integer source). `bias_type` adds a bias,
+    or its gradient for `bwd_weights`.
+    """
+
+    src_type: str = "f32"
+    weights_type: str = ""
+    dst_type: str = ""
+    bias_type: str | None = None
+    src_layout: str = ANY
+    weights_layout: str = ANY
+    dst_layout: str = ANY
+    post_ops: tuple[PostOp, ...] = ()
+    scales: tuple[Quantization, ...] = ()
+    zero_points: tuple[Quantization, ...] = ()
+    accumulation: str = "strict"
+    fpmath: str = "strict"
+
+    @property
+    @abstractmethod
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shapes of `src`, `weights`, `bias` and `dst`."""
+
+    @property
+    @abstractmethod
+    def reduction(self) -> int:
+        """How many products at most are summed into one output."""
+
+    @abstractmethod
+    def _canonicalize_shapes(self) -> None:
+        """Validates sizes and layouts."""
+
+    @abstractmethod
+    def _channel_masks(self) -> tuple[int, int, int, int]:
+        """The mask bits of src's channels, the weights' inputs and outputs, and dst's channels."""
+
+    @property
+    def is_integer(self) -> bool:
+        return self.src_type in INT8_TYPES
+
+    def _canonicalize(self) -> None:
+        self._canonicalize_types()
+        self._canonicalize_shapes()
+        if self.direction != FORWARD and (self.post_ops or self.scales or self.zero_points):
+            raise InvalidProblem("post-ops, scales and zero points apply only to the forward direction")
+        shapes = self.shapes
+        src_channels, weights_in, weights_out, dst_channels = self._channel_masks()
+        # Only weights that are converted to floating point may vary their scales along the reduction.
+        converted = self.weights_type in INT8_TYPES and not self.is_integer
+        weights = weights_out | (weights_in if converted else 0)
+        scale_masks = {"src": 0, "weights": weights, "dst": dst_channels}
+        zero_point_masks = {"src": src_channels} if self.is_integer else {}
+        zero_point_masks |= {"weights": weights} if self.weights_type in INT8_TYPES else {}
+        zero_point_masks |= {"dst": dst_channels}
+        checks.settle(
+            self,
+            post_ops=canonical_post_ops(self.post_ops, shapes["dst"], self.dst_type),
+            scales=canonical_quantization("scales", self.scales, shapes, scale_masks),
+            zero_points=canonical_quantization("zero_points", self.zero_points, shapes, zero_point_masks),
+        )
+        grouped = any(entry.groups for entry in self.scales + self.zero_points)
+        if grouped and not (converted and weights_in):
+            raise Unsupported("scales and zero points in groups need integer weights under a floating-point matmul")
+
+    def _canonicalize_types(self) -> None:
+        src = checks.choice("src type", self.src_type, FLOAT_TYPES + INT8_TYPES)
+        weights = checks.choice("weights type", self.weights_type or ("s8" if self.is_integer else src), ALL_TYPES)
+        dst = checks.choice("dst type", self.dst_type or src, ALL_TYPES)
+        if self.direction == FORWARD:
+            supported = weights == "s8" if self.is_integer else weights in (src, *INT8_TYPES)
+        else:
+            operand, result = (weights, src) if self.direction == BACKWARD_DATA else (src, weights)
+            supported = operand == dst and dst in FLOAT_TYPES and result in (dst, "f32")
+        if not supported:
+            raise Unsupported(f"{self.op} {self.direction} with types {src}:{weights}:{dst} is not supported")
+        bias = None if self.direction == BACKWARD_DATA else self.bias_type
+        if bias is not None:
+            checks.choice("bias type", bias, ALL_TYPES if self.direction == FORWARD else FLOAT_TYPES)
+        accumulation = checks.choice("accumulation mode", self.accumulation, ACCUMULATION_MODES)
+        if accumulation == ("s32" if self.is_integer else "f32"):
+            accumulation = "strict"
+        elif accumulation == "s32":
+            raise InvalidProblem(f"accumulation in s32 needs an integer source, not {src}")
+        fpmath = checks.choice("fpmath mode", self.fpmath, FPMATH_MODES)
+        narrowable = (src if self.direction == FORWARD else dst) == "f32"
+        checks.settle(
+            self,
+            weights_type=weights,
+            dst_type=dst,
+            bias_type=bias,
+            accumulation=accumulation,
+            fpmath=fpmath if narrowable else "strict",
+        )
+
+    def _spec(self, name: str) -> TensorSpec:
+        if name == "bias":
+            return TensorSpec(self.shapes[name], str(self.bias_type))
+        return TensorSpec(self.shapes[name], getattr(self, f"{name}_type"), getattr(self, f"{name}_layout"))
+
+    def _inputs(self) -> Tensors:
+        if self.direction == BACKWARD_DATA:
+            return {"diff_dst": self._spec("dst"), "weights": self._spec("weights")}
+        if self.direction != FORWARD:
+            return {"src": self._spec("src"), "diff_dst": self._spec("dst")}
+        return {
+            **{name: self._spec(name) for name in ("src", "weights", "bias")[: 3 if self.bias_type else 2]},
+            **quantization_tensors("scales", self.scales, self.shapes),
+            **quantization_tensors("zero_points", self.zero_points, self.shapes),
+            **post_op_tensors(self.post_ops, self.shapes["dst"], self.dst_layout),
+        }
+
+    def _outputs(self) -> Tensors:
+        if self.direction == FORWARD:
+            return {"dst": self._spec("dst")}
+        if self.direction == BACKWARD_DATA:
+            return {"diff_src": self._spec("src")}
+        return {f"diff_{name}": self._spec(name) for name in ("weights", "bias")[: 2 if self.bias_type else 1]}

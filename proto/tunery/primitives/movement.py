@@ -1,0 +1,163 @@
+"""Primitives that move data: concat, split and reorder."""
+
+from dataclasses import dataclass
+
+from tunery.primitives import checks
+from tunery.primitives.attributes import PostOp, Quantization, Sum, canonical_post_ops, canonical_quantization
+from tunery.primitives.dtypes import ALL_TYPES
+from tunery.primitives.errors import InvalidProblem, Unsupported
+from tunery.primitives.layouts import ANY, PLAIN, canonical_layout, channel_layout, given_layout
+from tunery.primitives.problem import Problem, Tensors, TensorSpec, quantization_tensors
+
+MAX_PARTS = 1024
+
+
+def _parts(op: str, count: int) -> None:
+    if not 1 <= count <= MAX_PARTS:
+        raise InvalidProblem(f"{op} takes 1 to {MAX_PARTS} parts, not {count}")
+
+
+def _resized(shape: tuple[int, ...], axis: int, size: int) -> tuple[int, ...]:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Concat(Problem):
+    """Joins `src_0`, `src_1`, ... along `axis`, each times its scale. One layout may stand for all sources.
+
+    `dst_layout="any"` follows the sources, and `dst_type` defaults to `src_type`.
+    """
+
+    op = "concat"
+
+    shapes: tuple[tuple[int, ...], ...]
+    axis: int = 1
+    src_type: str = "f32"
+    dst_type: str = ""
+    src_layouts: tuple[str, ...] = (PLAIN,)
+    dst_layout: str = ANY
+    scales: tuple[Quantization, ...] = ()
+
+    @property
+    def dst_shape(self) -> tuple[int, ...]:
+        return _resized(self.shapes[0], self.axis, sum(shape[self.axis] for shape in self.shapes))
+
+    @property
+    def _sources(self) -> dict[str, tuple[int, ...]]:
+        return {f"src_{index}": shape for index, shape in enumerate(self.shapes)}
+
+    def _canonicalize(self) -> None:
+        _parts(self.op, len(self.shapes))
+        shapes = tuple(checks.shape("a source", shape) for shape in self.shapes)
+        axis = checks.axis(self.axis, len(shapes[0]))
+        if len({(len(shape), _resized(shape, axis, 0)) for shape in shapes}) > 1:
+            raise InvalidProblem(f"the sources of concat may differ only along axis {axis}")
+        checks.settle(self, shapes=shapes, axis=axis)
+        checks.integers("the size of dst", self.dst_shape)
+        tags = (self.src_layouts,) if isinstance(self.src_layouts, str) else tuple(self.src_layouts)
+        tags *= len(shapes) if len(tags) == 1 else 1
+        if len(tags) != len(shapes):
+            raise InvalidProblem(f"concat has {len(shapes)} sources but {len(tags)} layouts")
+        layouts = [channel_layout("src", given_layout(self.op, t), s) for t, s in zip(tags, shapes, strict=True)]
+        # A source with axes of size one fits several tags, so the one with the fewest speaks for dst.
+        followed = min(zip(tags, shapes, strict=True), key=lambda source: source[1].count(1))[0]
+        checks.settle(
+            self,
+            src_type=checks.choice("concat src type", self.src_type, ALL_TYPES),
+            dst_type=checks.choice("concat dst type", self.dst_type or self.src_type, ALL_TYPES),
+            src_layouts=tuple(layouts),
+            dst_layout=channel_layout("dst", followed if self.dst_layout == ANY else self.dst_layout, self.dst_shape),
+            scales=canonical_quantization("scales", self.scales, self._sources, dict.fromkeys(self._sources, 0)),
+        )
+
+    def _inputs(self) -> Tensors:
+        sources = zip(self._sources.items(), self.src_layouts, strict=True)
+        return {
+            **{name: TensorSpec(shape, self.src_type, layout) for (name, shape), layout in sources},
+            **quantization_tensors("scales", self.scales, self._sources),
+        }
+
+    def _outputs(self) -> Tensors:
+        return {"dst": TensorSpec(self.dst_shape, self.dst_type, self.dst_layout)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Split(Problem):
+    """Cuts src along `axis` into `dst_0`, `dst_1`, ... of these sizes, in the same layout."""
+
+    op = "split"
+
+    shape: tuple[int, ...]
+    sizes: tuple[int, ...]
+    axis: int = 1
+    type: str = "f32"
+    layout: str = PLAIN
+
+    def _canonicalize(self) -> None:
+        shape, sizes = checks.shape("shape", self.shape), checks.integers("sizes", self.sizes)
+        _parts(self.op, len(sizes))
+        axis = checks.axis(self.axis, len(shape))
+        if sum(sizes) != shape[axis]:
+            raise InvalidProblem(f"the sizes {sizes} do not add up to the {shape[axis]} of axis {axis}")
+        checks.settle(
+            self,
+            shape=shape,
+            sizes=sizes,
+            axis=axis,
+            type=checks.choice("split type", self.type, ALL_TYPES),
+            layout=channel_layout("src", given_layout(self.op, self.layout), shape),
+        )
+
+    def _inputs(self) -> Tensors:
+        return {"src": TensorSpec(self.shape, self.type, self.layout)}
+
+    def _outputs(self) -> Tensors:
+        return {
+            f"dst_{index}": TensorSpec(_resized(self.shape, self.axis, size), self.type, self.layout)
+            for index, size in enumerate(self.sizes)
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reorder(Problem):
+    """dst = (src_scale * (src - src_zero_point) + sum post-op) / dst_scale + dst_zero_point, between any layouts."""
+
+    op = "reorder"
+
+    shape: tuple[int, ...]
+    src_type: str = "f32"
+    dst_type: str = ""
+    src_layout: str = PLAIN
+    dst_layout: str = PLAIN
+    post_ops: tuple[PostOp, ...] = ()
+    scales: tuple[Quantization, ...] = ()
+    zero_points: tuple[Quantization, ...] = ()
+
+    def _canonicalize(self) -> None:
+        shape = checks.shape("shape", self.shape)
+        shapes, masks = {"src": shape, "dst": shape}, dict.fromkeys(("src", "dst"), 2 ** len(shape) - 1)
+        dst_type = checks.choice("reorder dst type", self.dst_type or self.src_type, ALL_TYPES)
+        checks.settle(
+            self,
+            shape=shape,
+            src_type=checks.choice("reorder src type", self.src_type, ALL_TYPES),
+            dst_type=dst_type,
+            src_layout=canonical_layout(given_layout(self.op, self.src_layout), shape),
+            dst_layout=canonical_layout(given_layout(self.op, self.dst_layout), shape),
+            post_ops=canonical_post_ops(self.post_ops, shape, dst_type),
+            scales=canonical_quantization("scales", self.scales, shapes, masks),
+            zero_points=canonical_quantization("zero_points", self.zero_points, shapes, masks),
+        )
+        if len(self.post_ops) > 1 or not all(isinstance(post_op, Sum) for post_op in self.post_ops):
+            raise Unsupported("reorder takes no post-op but one sum")
+
+    def _inputs(self) -> Tensors:
+        shapes = {"src": self.shape, "dst": self.shape}
+        return {
+            "src": TensorSpec(self.shape, self.src_type, self.src_layout),
+            **quantization_tensors("scales", self.scales, shapes),
+            **quantization_tensors("zero_points", self.zero_points, shapes),
+        }
+
+    def _outputs(self) -> Tensors:
+        return {"dst": TensorSpec(self.shape, self.dst_type, self.dst_layout)}

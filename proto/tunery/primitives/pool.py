@@ -1,0 +1,52 @@
+"""Max and average pooling, forward."""
+
+from dataclasses import dataclass
+
+from tunery.primitives import checks
+from tunery.primitives.dtypes import FLOAT_TYPES, INT8_TYPES
+from tunery.primitives.errors import InvalidProblem
+from tunery.primitives.layouts import PLAIN, channel_layout, given_layout
+from tunery.primitives.problem import Problem, Tensors, TensorSpec
+from tunery.primitives.window import Window
+
+POOL_ALGORITHMS = ("max", "avg_exclude_padding", "avg_include_padding")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pool(Window, Problem):
+    """`avg_include_padding` always divides by the kernel's size. `dst_type` defaults to `src_type`."""
+
+    op = "pool"
+
+    batch: int
+    channels: int
+    algorithm: str = "max"
+    src_type: str = "f32"
+    dst_type: str = ""
+    layout: str = PLAIN
+
+    def _canonicalize(self) -> None:
+        self._canonicalize_window()
+        types = FLOAT_TYPES + INT8_TYPES
+        checks.settle(
+            self,
+            batch=checks.integer("batch", self.batch),
+            channels=checks.integer("channels", self.channels),
+            algorithm=checks.choice("pooling algorithm", self.algorithm, POOL_ALGORITHMS),
+            src_type=checks.choice("pool src type", self.src_type, types),
+            dst_type=checks.choice("pool dst type", self.dst_type or self.src_type, types),
+        )
+        for (size, span, _, begin, end), step in zip(self._axes(), self.dilation, strict=True):
+            if max(begin, end) >= span or step > size:
+                raise InvalidProblem("a pooling window could lie wholly in the padding")
+        if self.algorithm == "avg_include_padding" and max(self.padding + self.padding_end) <= 0:
+            checks.settle(self, algorithm="avg_exclude_padding")
+        # Judged on whichever of src and dst has more positions, since both take this layout.
+        extents = (self.batch, self.channels, *map(max, self.input, self.output))
+        checks.settle(self, layout=channel_layout("src", given_layout(self.op, self.layout), extents))
+
+    def _inputs(self) -> Tensors:
+        return {"src": TensorSpec((self.batch, self.channels, *self.input), self.src_type, self.layout)}
+
+    def _outputs(self) -> Tensors:
+        return {"dst": TensorSpec((self.batch, self.channels, *self.output), self.dst_type, self.layout)}

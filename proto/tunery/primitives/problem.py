@@ -1,0 +1,150 @@
+"""What all primitive descriptors have in common: tensors, a key and a one-line spelling."""
+
+import dataclasses
+import hashlib
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from tunery.primitives import checks
+from tunery.primitives.attributes import Binary, PostOp, Quantization, Sum, broadcast_shape
+from tunery.primitives.dtypes import NUMPY_TYPES
+from tunery.primitives.errors import InvalidProblem
+from tunery.primitives.layouts import ANY, PLAIN, canonical_layout, parse_layout
+
+KEY_VERSION = 1
+FORWARD, BACKWARD_DATA, BACKWARD_WEIGHTS = DIRECTIONS = ("fwd", "bwd_data", "bwd_weights")
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """A tensor's logical shape, element type and layout tag. One with a `default` may be left out of a call."""
+
+    shape: tuple[int, ...]
+    type: str
+    layout: str = PLAIN
+    default: float | None = None
+
+    def __post_init__(self) -> None:
+        checks.settle(self, layout=canonical_layout(self.layout, self.shape) if self.shape else "")
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return NUMPY_TYPES[self.type]
+
+    @property
+    def nbytes(self) -> int:
+        known = self.shape and self.layout != ANY
+        storage = parse_layout(self.layout, len(self.shape)).storage_shape(self.shape) if known else self.shape
+        return math.prod(storage) * self.dtype.itemsize
+
+
+Tensors = Mapping[str, TensorSpec]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem(ABC):
+    """One primitive descriptor: frozen, validated and canonical, so two spellings of a computation are equal."""
+
+    op: ClassVar[str]
+    directions: ClassVar[tuple[str, ...]] = (FORWARD,)
+
+    direction: str = FORWARD
+
+    def __post_init__(self) -> None:
+        checks.choice(f"{self.op} direction", self.direction, self.directions)
+        self._canonicalize()
+        for name, spec in self.tensors.items():
+            if math.prod(spec.shape) > checks.MAX_ELEMENTS:
+                raise InvalidProblem(f"{name} has {math.prod(spec.shape):.3g} elements; the limit is 2^40")
+
+    @abstractmethod
+    def _canonicalize(self) -> None:
+        """Validates the fields and rewrites them in their one spelling."""
+
+    @abstractmethod
+    def _inputs(self) -> Tensors: ...
+
+    @abstractmethod
+    def _outputs(self) -> Tensors: ...
+
+    @cached_property
+    def inputs(self) -> Tensors:
+        return self._inputs()
+
+    @cached_property
+    def outputs(self) -> Tensors:
+        return self._outputs()
+
+    @property
+    def tensors(self) -> Tensors:
+        return {**self.inputs, **self.outputs}
+
+    @property
+    def reads_dst(self) -> bool:
+        """Whether a sum post-op makes the old dst an operand."""
+        return any(isinstance(post_op, Sum) for post_op in getattr(self, "post_ops", ()))
+
+    @property
+    def flops(self) -> int:
+        """Multiplications and additions of the textbook algorithm; 0 for an op that only streams memory."""
+        return 0
+
+    @property
+    def nbytes(self) -> int:
+        return sum(spec.nbytes for spec in self.tensors.values())
+
+    def without_values(self) -> Self:
+        """The problem less the values that cannot affect speed."""
+        changes: dict[str, Any] = {
+            kind: tuple(replace(entry, value=None) for entry in entries)
+            for kind in ("scales", "zero_points")
+            if (entries := getattr(self, kind, ()))
+        }
+        if hasattr(self, "epsilon"):
+            changes["epsilon"] = 1.0
+        return replace(self, **changes) if changes else self
+
+    @cached_property
+    def key(self) -> str:
+        """What results are stored under."""
+        text = f"{self.op}{_fields(self.without_values())}"
+        return f"{KEY_VERSION}-{hashlib.sha256(text.encode()).hexdigest()[:32]}"
+
+    def __str__(self) -> str:
+        from tunery.primitives.spelling import spell  # it imports every subclass
+
+        return spell(self)
+
+
+def _fields(value: Any) -> str:
+    """Fields at their default are left out, so that adding a field keeps every stored key."""
+    if isinstance(value, tuple):
+        return f"({','.join(map(_fields, value))})"
+    if not dataclasses.is_dataclass(value):
+        return str(value)
+    changed = (field.name for field in dataclasses.fields(value) if getattr(value, field.name) != field.default)
+    return "{" + ",".join(f"{name}={_fields(getattr(value, name))}" for name in sorted(changed)) + "}"
+
+
+def post_op_tensors(post_ops: Iterable[PostOp], dst_shape: tuple[int, ...], dst_layout: str) -> Tensors:
+    """`post_0`, `post_1`, ...: one per binary post-op, in order."""
+    tensors = {}
+    for index, binary in enumerate(post_op for post_op in post_ops if isinstance(post_op, Binary)):
+        shape = broadcast_shape(binary.mask, dst_shape)
+        follows_dst = dst_layout if shape == dst_shape else PLAIN
+        layout = follows_dst if binary.layout == ANY else binary.layout
+        tensors[f"post_{index}"] = TensorSpec(shape, binary.dtype, layout)
+    return tensors
+
+
+def quantization_tensors(kind: str, entries: Iterable[Quantization], shapes: Mapping[str, tuple[int, ...]]) -> Tensors:
+    return {
+        f"{entry.tensor}_{kind}": TensorSpec(entry.shape(shapes[entry.tensor]), str(entry.dtype), default=entry.value)
+        for entry in entries
+    }

@@ -1,0 +1,28 @@
+"""Every kind of problem, by its op name."""
+
+from tunery.primitives.conv import Conv, Deconv
+from tunery.primitives.eltwise import Eltwise, Softmax
+from tunery.primitives.matmul import InnerProduct, Matmul
+from tunery.primitives.movement import Concat, Reorder, Split
+from tunery.primitives.norm import LRN, BatchNorm, LayerNorm
+from tunery.primitives.pool import Pool
+from tunery.primitives.problem import Problem
+
+PROBLEM_TYPES: dict[str, type[Problem]] = {
+    kind.op: kind
+    for kind in (
+        Conv,
+        Deconv,
+        Matmul,
+        InnerProduct,
+        Eltwise,
+        Softmax,
+        Pool,
+        BatchNorm,
+        LayerNorm,
+        LRN,
+        Concat,
+        Split,
+        Reorder,
+    )
+}

@@ -1,0 +1,1 @@
+"""The `tunery.v1` gRPC API and its generated stubs."""

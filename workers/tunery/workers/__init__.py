@@ -1,0 +1,1 @@
+"""Searches, checks and times configs on one device."""
