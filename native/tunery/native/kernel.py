@@ -30,7 +30,7 @@ class Kernel:
         self.outputs = _resolved(problem.outputs, layouts)
         self._plan = plan
         self._specs = {**self.inputs, **self.outputs}
-        self._result: Any = namedtuple("Outputs", self.outputs) if len(self.outputs) > 1 else None  # type: ignore[misc]
+        self._result: Any = namedtuple("Outputs", self.outputs) if len(self.outputs) > 1 else None
 
     @property
     def scratch_bytes(self) -> int:

@@ -6,8 +6,6 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-import archspec.cpu
-
 from tunery.native import _core
 from tunery.primitives import checks
 from tunery.primitives.errors import Error
@@ -61,9 +59,11 @@ def local_target(threads: int | None = None, *, cold_weights: bool = False, max_
 
 @functools.cache
 def _model() -> str:
-    """Hypervisors often cut the brand short, so the microarchitecture is part of the model."""
-    brand = re.search(r"^model name\s*:\s*(.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return " ".join([*(brand[1].split() if brand else ()), archspec.cpu.host().name])
+    """The brand, which hypervisors often cut short, then the design's numbers, which no library upgrade renames."""
+    lines = re.findall(r"^(.+?)\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    first = dict(reversed(lines))
+    fields = ("model name", "cpu family", "model", "CPU implementer", "CPU part")
+    return " ".join(word for field in fields for word in first.get(field, "").split())
 
 
 @functools.cache
