@@ -1,0 +1,124 @@
+"""Choices, trials and answers as messages."""
+
+import math
+from datetime import UTC, datetime
+from typing import Any
+
+from tunery.primitives.errors import InvalidConfig
+from tunery.primitives.problem import Problem
+from tunery.primitives.results import Answer, Choice, Trial, Value
+from tunery.primitives.target import Target
+from tunery.primitives.wire import fields
+from tunery.primitives.wire.fields import InvalidMessage
+from tunery.primitives.wire.problems import problem_from_proto, problem_to_proto
+from tunery.primitives.wire.targets import target_from_proto, target_to_proto, toolchain_from_proto, toolchain_to_proto
+from tunery.proto import results_pb2
+
+MAX_PARAMETERS = 64
+MAX_SAMPLES = 10_000
+MAX_LAYOUTS = 64
+
+_LEAST_MICROSECONDS = 1e-6
+_LAST_SECOND = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+_TIMES: tuple[Any, ...] = ("default_microseconds", "baseline_microseconds")
+_AMOUNTS: tuple[Any, ...] = ("spread", "error", "peak_gflops", "scratch_bytes", "seconds")
+_NAMES: tuple[Any, ...] = ("baseline", "worker")
+
+
+def choice_to_proto(choice: Choice) -> results_pb2.Choice:
+    config = {
+        parameter: results_pb2.Value(name=value) if isinstance(value, str) else results_pb2.Value(number=value)
+        for parameter, value in choice.config.items()
+    }
+    return results_pb2.Choice(solver=choice.solver, revision=choice.revision, config=config)
+
+
+def choice_from_proto(message: results_pb2.Choice) -> Choice:
+    if len(message.config) > MAX_PARAMETERS:
+        raise InvalidConfig(f"a config has at most {MAX_PARAMETERS} parameters, not {len(message.config)}")
+    config = {fields.name("a parameter", name): _value(name, message.config[name]) for name in sorted(message.config)}
+    return Choice(fields.name("the solver", message.solver), fields.number("the revision", message.revision), config)
+
+
+def _value(parameter: str, message: results_pb2.Value) -> Value:
+    kind = message.WhichOneof("kind")
+    if kind is None:
+        raise InvalidConfig(f"the parameter {parameter!r} has no value")
+    return message.number if kind == "number" else fields.name(parameter, message.name, required=False)
+
+
+def trial_to_proto(trial: Trial) -> results_pb2.Trial:
+    return results_pb2.Trial(
+        choice=choice_to_proto(trial.choice),
+        status=fields.enum_number(results_pb2.TrialStatus, trial.status),
+        samples=trial.samples,
+        error=trial.error,
+        detail=fields.one_line(trial.detail),
+        finalist=trial.finalist,
+        disturbed=trial.disturbed,
+    )
+
+
+def trial_from_proto(message: results_pb2.Trial) -> Trial:
+    """An error that is not a number, as a wrong kernel's may be, becomes infinite."""
+    status = fields.name("a trial's status", fields.enum_name(results_pb2.TrialStatus, message.status))
+    fields.number("the number of a trial's samples", len(message.samples), 0, MAX_SAMPLES)
+    samples = tuple(fields.number("a sample", sample) for sample in message.samples)
+    error = None
+    if message.HasField("error"):
+        error = math.inf if math.isnan(message.error) else fields.number("an error", message.error, 0, math.inf)
+    choice, detail = choice_from_proto(message.choice), fields.one_line(message.detail)
+    return Trial(choice, status, samples, error, detail, message.finalist, message.disturbed)
+
+
+def answer_to_proto(answer: Answer) -> results_pb2.Winner:
+    """What was measured. The problem, the target and the match travel beside it."""
+    message = results_pb2.Winner(
+        choice=choice_to_proto(answer.choice),
+        layouts=answer.layouts,
+        microseconds=answer.microseconds or 0.0,
+        disturbed=answer.disturbed,
+        toolchain=toolchain_to_proto(answer.toolchain) if answer.toolchain else None,
+        **{name: getattr(answer, name) for name in _TIMES + _AMOUNTS + _NAMES},
+    )
+    if answer.measured_at:
+        message.measured_at.FromDatetime(answer.measured_at)
+    return message
+
+
+def answer_from_proto(message: results_pb2.Winner, problem: Problem, target: Target, match: str = "exact") -> Answer:
+    """A `nearest` answer keeps only the choice, since the rest was measured on something else."""
+    choice = choice_from_proto(message.choice)
+    measured = {} if match == "nearest" else _measured(message)
+    return Answer(problem, target, match, choice.solver, choice.revision, choice.config, **measured)
+
+
+def _measured(message: results_pb2.Winner) -> dict[str, Any]:
+    fields.number("the number of layouts", len(message.layouts), 0, MAX_LAYOUTS)
+    layouts = {fields.name("a tensor", name): fields.name("a layout", tag) for name, tag in message.layouts.items()}
+    microseconds = fields.number("a winner's microseconds", message.microseconds, _LEAST_MICROSECONDS)
+    measured: dict[str, Any] = {"layouts": layouts, "microseconds": microseconds, "disturbed": message.disturbed}
+    for name in filter(message.HasField, _TIMES + _AMOUNTS):
+        measured[name] = fields.number(name, getattr(message, name), _LEAST_MICROSECONDS if name in _TIMES else 0)
+    for name in filter(message.HasField, _NAMES):
+        measured[name] = fields.name(name, getattr(message, name), required=False)
+    if message.HasField("toolchain"):
+        measured["toolchain"] = toolchain_from_proto(message.toolchain)
+    if message.HasField("measured_at"):
+        fields.number("measured_at", message.measured_at.seconds, 0, _LAST_SECOND)
+        fields.number("the nanoseconds of measured_at", message.measured_at.nanos, 0, 999_999_999)
+        measured["measured_at"] = message.measured_at.ToDatetime(UTC)
+    return measured
+
+
+def answer_to_result(answer: Answer) -> results_pb2.Result:
+    """A measured answer that stands alone, as bundles and `ImportResults` need it."""
+    problem, target = problem_to_proto(answer.problem), target_to_proto(answer.target)
+    return results_pb2.Result(problem=problem, target=target, winner=answer_to_proto(answer))
+
+
+def answer_from_result(message: results_pb2.Result) -> Answer:
+    if not message.winner.HasField("toolchain"):
+        raise InvalidMessage("a result must name the toolchain that it was measured with")
+    problem, target = problem_from_proto(message.problem), target_from_proto(message.target)
+    return answer_from_proto(message.winner, problem, target, "stale" if message.stale else "exact")
