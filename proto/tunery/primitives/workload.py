@@ -16,6 +16,7 @@ class Skipped:
     line: int
     text: str
     reason: str
+    count: int = 1  # how often it occurs; `line` is the first
 
 
 @dataclass(frozen=True)

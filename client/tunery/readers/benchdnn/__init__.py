@@ -1,0 +1,1 @@
+"""The command lines and batch files of benchdnn, which is the driver of oneDNN."""

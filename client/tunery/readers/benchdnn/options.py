@@ -1,0 +1,47 @@
+"""Which of benchdnn's options change a problem, which do not, and which ask for something that tunery lacks."""
+
+import difflib
+
+from tunery.primitives.errors import InvalidProblem, Unsupported
+from tunery.primitives.problem import Problem
+from tunery.readers.benchdnn.drivers import DRIVERS
+from tunery.readers.benchdnn.settings import Settings
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+OTHER_DRIVERS = _words("binary brgemm gnorm graph prelu reduction resampling rnn sdpa self shuffle sum zeropad")
+ALL_DRIVERS = OTHER_DRIVERS.union(DRIVERS)
+
+# These say how benchdnn runs, checks or reports a problem, not what it computes.
+IGNORED = _words(
+    """allow-enum-tags-only allow-unimpl attr-deterministic attr-same-pd-check attr-scratchpad canonical check-alg
+    check-ref-impl cold-cache cpu-isa-hints cross-engine ctx-exe ctx-init debug-check-ws def-scales engine
+    execution-mode fast-ref fast-ref-gpu fix-times-per-prb global-impl global-skip-impl impl inplace max-ms-per-prb
+    mem-check memory-kind mode mode-modifier num-streams perf-template repeats-per-prb runtime-dim-mask
+    runtime-dims-masks skip-impl start stream-kind summary verbose"""
+)
+_LACKED = _words("attr-dropout attr-precomputed-reductions attr-rounding-mode bia-reduce encoding oflag strides")
+_READ = {op: _words(driver.options) for op, driver in DRIVERS.items()}
+_KNOWN = IGNORED.union(_LACKED, *_READ.values())
+# They only permit shortcuts, which the ops that do not read them never take.
+_PERMISSIONS = ("attr-acc-mode", "attr-fpmath")
+
+
+def check_known(option: str) -> None:
+    if option not in _KNOWN:
+        close = difflib.get_close_matches(option[:40], sorted(_KNOWN | ALL_DRIVERS | {"batch", "match", "reset"}), 1)
+        raise InvalidProblem(f"unknown option --{option}" + (f"; did you mean --{close[0]}?" if close else ""))
+
+
+def build(op: str, shape: str, settings: Settings) -> Problem:
+    if op not in DRIVERS:
+        raise Unsupported(f"the op {op} is not supported")
+    for option, value in settings.options.items():
+        if value.strip(":") and option not in _READ[op] and option not in _PERMISSIONS:
+            if option in _LACKED or option.startswith("attr-"):
+                raise Unsupported(f"{op} with --{option}={value} is not supported")
+            raise InvalidProblem(f"--{option} is not an option of {op}, which has --{' --'.join(sorted(_READ[op]))}")
+    return DRIVERS[op].build(shape, settings)

@@ -1,0 +1,18 @@
+"""Every syntax that tunery reads."""
+
+from collections.abc import Callable
+from typing import IO
+
+from tunery.primitives.workload import Workload
+from tunery.readers.benchdnn.reader import BenchdnnReader
+from tunery.readers.composable_kernel import ComposableKernelReader
+from tunery.readers.reader import LineReader, Source
+
+# Each line is offered in this order. benchdnn is last because its bare shapes have no mark to be known by.
+LINE_READERS: tuple[type[LineReader], ...] = (
+    ComposableKernelReader,
+    BenchdnnReader,
+)
+
+# Formats that are not text, by the file's suffix in lower case.
+FILE_READERS: dict[str, Callable[[IO[bytes], Source], Workload]] = {}
