@@ -63,15 +63,15 @@ class Collector:
         key = (place.source, one_line(text.strip()), one_line(str(reason)))
         if key not in self._skips:
             if not self.lists_skips:
-                return self.skip_unlisted(place)
+                return self.skip_unlisted(*place)
             self._skips[key] = Skipped(place.source, place.line, *key[1:]), Tally()
         return self._skips[key][1]
 
-    def skip_unlisted(self, place: Place) -> Tally:
+    def skip_unlisted(self, source: str, line: int) -> Tally:
         """The one tally of all that is skipped once the list is full."""
         if self._unlisted is None:
             reason = f"more is skipped from here on; only the first {MAX_LISTED_SKIPS:,} kinds are listed"
-            self._unlisted = Skipped(place.source, place.line, "", reason), Tally()
+            self._unlisted = Skipped(source, line, "", reason), Tally()
         return self._unlisted[1]
 
     def reject(self, place: Place, text: str, error: InvalidProblem, in_log: bool) -> Tally:

@@ -6,11 +6,15 @@ from typing import IO
 from tunery.primitives.workload import Workload
 from tunery.readers.benchdnn.reader import BenchdnnReader
 from tunery.readers.composable_kernel import ComposableKernelReader
+from tunery.readers.miopen import MIOpenReader
 from tunery.readers.reader import LineReader, Source
+from tunery.readers.verbose.reader import VerboseReader
 
 # Each line is offered in this order. benchdnn is last because its bare shapes have no mark to be known by.
 LINE_READERS: tuple[type[LineReader], ...] = (
+    MIOpenReader,
     ComposableKernelReader,
+    VerboseReader,
     BenchdnnReader,
 )
 

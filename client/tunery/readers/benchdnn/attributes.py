@@ -25,17 +25,20 @@ class Axes:
 
     def mask(self, tensor: str, policy: str) -> int:
         weights = tensor == "weights"
+        # For matmul's own tensors, though not for a post-op's, the channels are the last axis.
+        if self.is_matmul and tensor and policy in ("per_oc", "per_dim_1", "per_ocic"):
+            return (3 if policy == "per_ocic" else 2) << self.rank >> 2
         if policy in ("per_oc", "per_ocic"):
-            if self.is_matmul and tensor:
-                return (2 if policy == "per_oc" else 3) << self.rank >> 2
             return 3 if policy == "per_ocic" else 1 if weights else 2
         if policy == "per_tensor":
             return (1 << self.rank) - 1
         if axes := re.fullmatch(r"per_dim_([0-9]+)", policy):
             mask = sum(1 << int(axis) for axis in set(axes[1]))
-        elif policy == "common" or values.INTEGER.fullmatch(policy):
-            mask = 0 if policy == "common" else int(policy)
-        elif policy in ("mx", "host_scalar", "dynamic_fp"):
+        elif policy in ("common", "host_scalar"):
+            mask = 0
+        elif values.INTEGER.fullmatch(policy):
+            mask = int(policy)
+        elif policy in ("mx", "dynamic_fp"):
             raise Unsupported(f"the policy {policy} is not supported")
         else:
             raise InvalidProblem(f"{policy!r} is not a policy; use common, per_oc, per_dim_N, per_tensor or a mask")
