@@ -1,0 +1,74 @@
+"""Random inputs. `whole` data are small integers, on which direct algorithms are exact; the others are real."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tunery.primitives.attributes import Binary
+from tunery.primitives.dtypes import FLOAT_TYPES
+from tunery.primitives.problem import Problem, TensorSpec
+from tunery.workers.reference.arithmetic import stored
+
+Arrays = dict[str, NDArray[Any]]
+_EXACT_IN_F32 = 1 << 24
+
+
+class Source:
+    """Draws tensors in their own types."""
+
+    def __init__(self, random: np.random.Generator, whole: bool) -> None:
+        self.random = random
+        self.whole = whole
+
+    def uniform(self, shape: tuple[int, ...], least: float, most: float) -> NDArray[Any]:
+        return np.asarray(self.random.random(shape, np.float32) * np.float32(most - least) + np.float32(least))
+
+    def choice(self, shape: tuple[int, ...], values: list[float]) -> NDArray[Any]:
+        return np.asarray(np.array(values, np.float32)[self.random.integers(len(values), size=shape, dtype=np.uint8)])
+
+    def nonzero(self, spec: TensorSpec, most: int, signed: bool = False) -> NDArray[Any]:
+        """Small integers, none of which a kernel could skip unnoticed."""
+        least = 1 if spec.type == "u8" and not signed else -most
+        return self.choice(spec.shape, [value for value in range(least, most + 1) if value])
+
+    def full_range(self, spec: TensorSpec, most: int = _EXACT_IN_F32) -> NDArray[Any]:
+        limits = np.iinfo(spec.dtype)
+        return np.asarray(
+            self.random.integers(max(limits.min, -most), min(limits.max, most) + 1, spec.shape, spec.dtype)
+        )
+
+    def values(self, spec: TensorSpec, deviation: float = 1.0) -> NDArray[Any]:
+        """Around zero. Real ones are uniform, so that no outlier strains a bound that is stated in deviations."""
+        if self.whole or (spec.type not in FLOAT_TYPES and deviation < 3):
+            return stored(self.nonzero(spec, 4), spec.type)
+        most = deviation * math.sqrt(3)
+        return stored(self.uniform(spec.shape, 0 if spec.type == "u8" else -most, most), spec.type)
+
+    def scales(self, spec: TensorSpec, size: float = 1.0) -> NDArray[Any]:
+        factors = self.choice(spec.shape, [0.5, 1]) if self.whole else self.uniform(spec.shape, 0.55, 1.45)
+        return stored(factors * size, spec.type)
+
+    def zero_points(self, spec: TensorSpec, tensor: TensorSpec) -> NDArray[Any]:
+        """Far enough from the ends of the tensor's type for small integers to fit on both sides."""
+        if tensor.type == "u8":
+            return stored(self.uniform(spec.shape, 5, 127), spec.type)
+        return stored(self.nonzero(spec, 9), spec.type)
+
+    def binary_operands(self, problem: Problem, deviation: float = 1.0) -> Arrays:
+        operands = {}
+        binaries = (post_op for post_op in getattr(problem, "post_ops", ()) if isinstance(post_op, Binary))
+        for index, binary in enumerate(binaries):
+            spec = problem.inputs[f"post_{index}"]
+            if binary.algorithm not in ("mul", "div"):
+                operands[f"post_{index}"] = self.values(spec, deviation)
+            elif spec.type in FLOAT_TYPES:
+                operands[f"post_{index}"] = stored(self.scales(spec) * self.choice(spec.shape, [-2, 2]), spec.type)
+            else:
+                operands[f"post_{index}"] = stored(self.nonzero(spec, 3), spec.type)
+        return operands
+
+
+def as_reals(arrays: Arrays) -> Arrays:
+    return {name: array.astype(np.float64) for name, array in arrays.items()}

@@ -1,0 +1,68 @@
+"""One set of inputs for a problem, and the judgement of the outputs that a kernel gives for it."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tunery.native.tensors import Tensor
+from tunery.primitives.contraction import Contraction
+from tunery.primitives.dtypes import FLOAT_TYPES
+from tunery.primitives.problem import Problem, TensorSpec
+from tunery.workers.check import contraction, streaming
+from tunery.workers.check.data import Source
+from tunery.workers.check.folding import fold
+from tunery.workers.check.unfolding import Unfolded, corner, in_memory_order, position
+
+_POISONED_PADDING = 77
+
+
+class Dataset:
+    def __init__(self, problem: Problem, whole: bool, random: np.random.Generator, work: int) -> None:
+        folded = fold(problem, random, work)
+        self.name = "integer data" if whole else "real data"
+        self.is_folded = folded.problem is not problem
+        self._indices = folded.indices
+        prepare: Any = contraction.prepare if isinstance(problem, Contraction) else streaming.prepare
+        with np.errstate(all="ignore"):
+            self._arrays, self._expectations = prepare(folded.problem, Source(random, whole))
+        self._limits: dict[str, tuple[TensorSpec, Unfolded, Unfolded]] = {}
+
+    def fill(self, name: str, tensor: Tensor, spec: TensorSpec) -> None:
+        """An input gets its values. An output gets poison, in its padding too, wherever it is not also an input."""
+        memory = in_memory_order(tensor, spec)
+        if name not in self._expectations:
+            Unfolded(self._arrays[name], self._indices[name], spec).write(memory)
+        elif name not in self._arrays and spec.type in FLOAT_TYPES:
+            memory.fill(math.nan)
+        else:
+            values = self._arrays[name] if name in self._arrays else self._expectations[name].poison()
+            Unfolded(values, self._indices[name], spec, _POISONED_PADDING).write(memory)
+
+    def judge(self, name: str, tensor: Tensor, spec: TensorSpec) -> tuple[float, str]:
+        """An output's relative L2 error, and what is wrong with it, if anything."""
+        expectation = self._expectations[name]
+        with np.errstate(all="ignore"):
+            error, used = expectation.errors(corner(tensor, spec, expectation.value.shape))
+            fault = self._first_outlier(name, in_memory_order(tensor, spec), spec)
+        if not fault and used > 1:
+            fault = f"{name} has a relative L2 error of {error:.2g}, {used:.3g} times its bound"
+        return error, fault and f"{fault} on {self.name}"
+
+    def _first_outlier(self, name: str, memory: NDArray[Any], spec: TensorSpec) -> str:
+        expectation = self._expectations[name]
+        if name not in self._limits or self._limits[name][0] != spec:
+            least, most = (Unfolded(end, self._indices[name], spec) for end in (expectation.least, expectation.most))
+            self._limits[name] = spec, least, most
+        _, least, most = self._limits[name]
+        for (offset, piece, low), (_, _, high) in zip(least.pieces(memory), most.pieces(memory), strict=True):
+            got = expectation.comparable(piece)
+            inside = (got >= low) & (got <= high)
+            if not inside.all() and not (inside := inside | (low == -np.inf) & (high == np.inf)).all():
+                at = int(inside.argmin())
+                index = position(spec, offset + at)
+                place = "" if all(map(int.__lt__, index, spec.shape)) else "the padding of "
+                wanted = f"{low[at]!s}" if low[at] == high[at] else f"between {low[at]!s} and {high[at]!s}"
+                return f"{place}{name}{list(index)} is {got[at]!s}, not {wanted},"
+        return ""

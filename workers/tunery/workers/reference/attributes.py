@@ -1,0 +1,80 @@
+"""Post-ops, scales and zero points."""
+
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from tunery.primitives.attributes import Activation, PostOp, Sum
+from tunery.primitives.dtypes import NUMPY_TYPES
+from tunery.workers.reference.activations import activate
+from tunery.workers.reference.arithmetic import Operand, Operands, Reals, rearrange, single
+
+_BINARY = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "min": np.minimum,
+    "max": np.maximum,
+}
+
+
+def quantization(problem: Any, operands: Operands, tensor: str, kind: str) -> Operand | None:
+    """A tensor's "scales" or "zero_points", shaped to broadcast over it, or None if it has none."""
+    entry = next((entry for entry in getattr(problem, kind, ()) if entry.tensor == tensor), None)
+    if entry is None:
+        return None
+    rank = len(problem.tensors[tensor].shape)
+
+    def spread(values: Reals) -> Reals:
+        values = np.expand_dims(values, [axis for axis in range(rank) if not entry.mask >> axis & 1])
+        for axis in range(rank):
+            values = values.repeat(entry.group(axis, rank), axis)
+        return values
+
+    return rearrange(operands[f"{tensor}_{kind}"], spread)
+
+
+def centered(problem: Any, operands: Operands, tensor: str) -> Operand:
+    zero_points = quantization(problem, operands, tensor, "zero_points")
+    return operands[tensor] if zero_points is None else operands[tensor] - zero_points
+
+
+def dequantized(problem: Any, operands: Operands, tensor: str) -> Operand:
+    values, scales = centered(problem, operands, tensor), quantization(problem, operands, tensor, "scales")
+    return values if scales is None else values * scales
+
+
+def quantized(problem: Any, operands: Operands, result: Operand) -> Operand:
+    """The last step before dst is stored."""
+    if (scales := quantization(problem, operands, "dst", "scales")) is not None:
+        result = result / scales
+    if (zero_points := quantization(problem, operands, "dst", "zero_points")) is not None:
+        result = result + zero_points
+    return result
+
+
+def apply_post_ops(post_ops: Iterable[PostOp], operands: Operands, result: Operand) -> Operand:
+    binaries = (operands[f"post_{index}"] for index in itertools.count())
+    for post_op in post_ops:
+        if isinstance(post_op, Activation):
+            result = _times(post_op.scale, activate(result, post_op.algorithm, post_op.alpha, post_op.beta))
+        elif isinstance(post_op, Sum):
+            old = _old_dst(post_op, operands["dst"])
+            result = result + _times(post_op.scale, old - post_op.zero_point if post_op.zero_point else old)
+        else:
+            result = _BINARY[post_op.algorithm](result, next(binaries))
+    return result
+
+
+def _times(scale: float, values: Operand) -> Operand:
+    return values if scale == 1 else values * single(scale)
+
+
+def _old_dst(post_op: Sum, dst: Operand) -> Operand:
+    if post_op.dtype is None:
+        return dst
+    least = np.iinfo(NUMPY_TYPES[post_op.dtype]).min
+    return rearrange(dst, lambda values: (values - least) % 256 + least)
