@@ -1,0 +1,74 @@
+"""A Gaussian process over one solver's configs, which predicts how much slower than the best a config is.
+
+Most parameters of a kernel matter little for a given shape and a few matter a lot, so it learns a weight for each.
+A machine's speed drifts by more than good configs differ, so an observation is the config's own time plus a drift
+that it shares with those measured just before and after.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tunery.workers.search.space import Floats, Grid
+
+_DRIFT = 0.025  # standard deviation, as a share of the time
+_DRIFT_SECONDS = 0.3
+_SESSION = 0.05  # how far the whole of an earlier run may be off
+_LEARNING_RATE = 0.25
+_PRIOR_STRENGTH = 0.5  # holds log weights near their starting values
+
+
+@dataclass(frozen=True)
+class Observations:
+    features: Floats
+    values: Floats
+    noise: Floats  # standard deviations
+    times: Floats  # seconds; negative for an earlier run
+
+
+class Model:
+    def __init__(self, grid: Grid) -> None:
+        self._groups, self._prior = grid.feature_groups, grid.group_weights
+        self._log_scales = np.zeros(len(self._prior) + 1)  # of each group's weight, then of the variance
+
+    def fit(self, seen: Observations) -> Floats:
+        """Conditions on `seen` and returns each observed config's value without noise and drift.
+
+        It also takes one step towards likelier weights, which serve the next fit.
+        """
+        self._features = seen.features
+        self._weights = (self._prior * np.exp(self._log_scales[:-1]))[self._groups]
+        self._variance = (float(seen.values.var()) + 0.003) * float(np.exp(self._log_scales[-1]))
+        self._mean = float(seen.values.mean())
+        signal = self._covariance(seen.features, seen.features)
+        earlier = seen.times < 0
+        drift = _DRIFT**2 * np.exp(-np.abs(seen.times[:, None] - seen.times) / _DRIFT_SECONDS) * ~earlier
+        nuisance = drift * ~earlier[:, None] + _SESSION**2 * np.outer(earlier, earlier) + np.diag(seen.noise**2)
+        self._inverse = np.linalg.inv(signal + nuisance)
+        self._coefficients = self._inverse @ (seen.values - self._mean)
+        self._learn(signal)
+        return self._mean + signal @ self._coefficients
+
+    def predict(self, features: Floats) -> tuple[Floats, Floats]:
+        """The mean and the variance at each row."""
+        cross = self._covariance(features, self._features)
+        explained = np.einsum("ij,ij->i", cross @ self._inverse, cross)
+        return self._mean + cross @ self._coefficients, np.maximum(self._variance - explained, 1e-9)
+
+    def joint_covariance(self, features: Floats) -> Floats:
+        cross = self._covariance(features, self._features)
+        return self._covariance(features, features) - cross @ self._inverse @ cross.T
+
+    def _covariance(self, left: Floats, right: Floats) -> Floats:
+        """Features are 0 or 1, so their weighted Manhattan distance is a matrix product."""
+        distance = (left @ self._weights)[:, None] + right @ self._weights - 2 * (left * self._weights) @ right.T
+        covariance: Floats = self._variance * np.exp(-distance)
+        return covariance
+
+    def _learn(self, signal: Floats) -> None:
+        """The gradient of the log marginal likelihood, squashed so that no step is large."""
+        pull = (np.outer(self._coefficients, self._coefficients) - self._inverse) * signal
+        by_feature = np.einsum("if,if->f", pull @ self._features - pull.sum(axis=1)[:, None], self._features)
+        by_group = np.bincount(self._groups, by_feature * self._weights, len(self._prior))
+        gradient = np.append(by_group, pull.sum() / 2) - _PRIOR_STRENGTH * self._log_scales
+        self._log_scales += _LEARNING_RATE * gradient / (1 + np.abs(gradient))
