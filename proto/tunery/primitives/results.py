@@ -11,7 +11,8 @@ from tunery.primitives.target import Target, Toolchain
 Value = int | str
 Config = Mapping[str, Value]
 
-TRIAL_STATUSES = ("correct", "wrong", "crashed", "timed_out", "invalid", "failed_to_compile")
+# "unchecked" was timed and lost, so it was never compared with the reference. Only "correct" can win.
+TRIAL_STATUSES = ("correct", "unchecked", "wrong", "crashed", "timed_out", "invalid", "failed_to_compile")
 MATCHES = ("exact", "stale", "nearest", "default")
 
 

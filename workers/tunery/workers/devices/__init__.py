@@ -1,0 +1,1 @@
+"""What differs between a CPU and a GPU when tuning: memory, clocks, baselines and what to lock."""

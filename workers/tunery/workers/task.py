@@ -1,0 +1,19 @@
+"""What a worker is asked to do, and what comes of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tunery.primitives.problem import Problem
+from tunery.primitives.results import Choice, Trial
+from tunery.primitives.target import Target
+
+
+@dataclass(frozen=True)
+class Task:
+    problem: Problem
+    target: Target
+    seconds: float
+    incumbent: Choice | None = None  # the winner so far, perhaps of another build
+    similar: Sequence[Choice] = ()  # winners of similar problems, the nearest first
+    own_trials: Sequence[Trial] = ()  # from this machine and build, so they need no measuring again
+    other_trials: Sequence[Trial] = ()  # they only order the search
