@@ -1,0 +1,102 @@
+"""The worker's connection to its servers. Every call of the Dispatch service may be repeated, so it is."""
+
+import logging
+import random
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from tunery.primitives.errors import Error
+from tunery.proto import dispatch_pb2_grpc
+
+_log = logging.getLogger("tunery.workers")
+
+TICK = 0.1  # seconds between calls of a checkpoint
+_DEADLINE = 20.0
+_MAX_PAUSE = 2.0
+_OPTIONS = (
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.min_reconnect_backoff_ms", 1000),
+    ("grpc.max_reconnect_backoff_ms", 2000),
+    ("grpc.max_receive_message_length", 64 << 20),
+)
+_Code = grpc.StatusCode
+_DENIED = (_Code.UNAUTHENTICATED, _Code.PERMISSION_DENIED, _Code.UNIMPLEMENTED)
+_REFUSED = (_Code.INVALID_ARGUMENT, _Code.NOT_FOUND, _Code.FAILED_PRECONDITION, _Code.OUT_OF_RANGE)
+
+
+class Denied(Error):
+    """The server will not have this worker."""
+
+
+class Refused(Error):
+    """The server will not take this request, however often it is repeated."""
+
+
+class Unreachable(Error):
+    """The server did not answer, or could not do it just now."""
+
+
+class Link:
+    def __init__(self, address: str, token: str | None = None, ca_file: Path | None = None) -> None:
+        self._address = address
+        self.metadata = (("authorization", f"Bearer {token}"),) if token else ()
+        if ca_file is None:
+            self._channel = grpc.insecure_channel(address, _OPTIONS)
+        else:
+            self._channel = grpc.secure_channel(address, grpc.ssl_channel_credentials(ca_file.read_bytes()), _OPTIONS)
+        self.stub = dispatch_pb2_grpc.DispatchStub(self._channel)
+        self._down = False
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def call_once(self, method: Any, request: Any, checkpoint: Callable[[], None], deadline: float = _DEADLINE) -> Any:
+        """`checkpoint` is called while waiting, and raises to give up."""
+        future = method.future(request, timeout=deadline, metadata=self.metadata)
+        try:
+            while True:
+                try:
+                    response = future.result(TICK)
+                    break
+                except grpc.FutureTimeoutError:
+                    checkpoint()
+        except grpc.RpcError as error:
+            raise self._explained(error) from None
+        finally:
+            future.cancel()
+        if self._down:
+            self._down = False
+            _log.info("connected to %s", self._address)
+        return response
+
+    def call(self, method: Any, request: Any, checkpoint: Callable[[], None]) -> Any:
+        """Repeats the call until the server answers."""
+        pause = TICK
+        while True:
+            try:
+                return self.call_once(method, request, checkpoint)
+            except Unreachable:
+                sleep(random.uniform(pause / 2, pause), checkpoint)  # a fleet must not return in step
+                pause = min(2 * pause, _MAX_PAUSE)
+
+    def _explained(self, error: grpc.RpcError) -> Error:
+        detail = " ".join((error.details() or error.code().name).split())
+        if error.code() in _DENIED:
+            return Denied(f"{self._address} does not admit this worker: {detail}")
+        if error.code() in _REFUSED:
+            return Refused(f"{self._address} refused a request: {detail}")
+        if not self._down:
+            self._down = True
+            _log.warning("%s is unavailable, trying again: %s", self._address, detail)
+        return Unreachable(detail)
+
+
+def sleep(seconds: float, checkpoint: Callable[[], None]) -> None:
+    end = time.monotonic() + seconds
+    while (left := end - time.monotonic()) > 0:
+        checkpoint()
+        time.sleep(min(left, TICK))
