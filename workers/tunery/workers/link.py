@@ -4,11 +4,11 @@ import logging
 import random
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import grpc
 
+from tunery.primitives.channel import Endpoint
 from tunery.primitives.errors import Error
 from tunery.proto import dispatch_pb2_grpc
 
@@ -17,12 +17,6 @@ _log = logging.getLogger("tunery.workers")
 TICK = 0.1  # seconds between calls of a checkpoint
 _DEADLINE = 20.0
 _MAX_PAUSE = 2.0
-_OPTIONS = (
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.min_reconnect_backoff_ms", 1000),
-    ("grpc.max_reconnect_backoff_ms", 2000),
-    ("grpc.max_receive_message_length", 64 << 20),
-)
 _Code = grpc.StatusCode
 _DENIED = (_Code.UNAUTHENTICATED, _Code.PERMISSION_DENIED, _Code.UNIMPLEMENTED)
 _REFUSED = (_Code.INVALID_ARGUMENT, _Code.NOT_FOUND, _Code.FAILED_PRECONDITION, _Code.OUT_OF_RANGE)
@@ -41,13 +35,9 @@ class Unreachable(Error):
 
 
 class Link:
-    def __init__(self, address: str, token: str | None = None, ca_file: Path | None = None) -> None:
-        self._address = address
-        self.metadata = (("authorization", f"Bearer {token}"),) if token else ()
-        if ca_file is None:
-            self._channel = grpc.insecure_channel(address, _OPTIONS)
-        else:
-            self._channel = grpc.secure_channel(address, grpc.ssl_channel_credentials(ca_file.read_bytes()), _OPTIONS)
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._address, self.metadata = endpoint.address, endpoint.metadata
+        self._channel = endpoint.open()
         self.stub = dispatch_pb2_grpc.DispatchStub(self._channel)
         self._down = False
 

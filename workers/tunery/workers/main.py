@@ -6,6 +6,7 @@ from pathlib import Path
 
 import threadpoolctl
 
+from tunery.primitives.channel import Endpoint
 from tunery.workers.cores import parse_cores, pin_process
 from tunery.workers.devices.registry import open_device
 from tunery.workers.link import Link
@@ -35,7 +36,7 @@ def run_worker(
     with contextlib.ExitStack() as stack:
         # The search's BLAS threads would spin on the cores that are being timed.
         stack.enter_context(threadpoolctl.threadpool_limits(1, "blas"))
-        worker = Worker(opened, stack.enter_context(contextlib.closing(Link(server, token, ca_file))), name)
+        worker = Worker(opened, stack.enter_context(contextlib.closing(Link(Endpoint(server, token, ca_file)))), name)
 
         def on_signal(number: int, _: object) -> None:
             worker.interrupted |= worker.draining or number == signal.SIGINT
