@@ -8,6 +8,7 @@ from tunery.native.tensors import Blocked
 from tunery.primitives.contraction import Contraction
 from tunery.primitives.layouts import ANY
 from tunery.workers.reference import FORMULAS, contraction, stored
+from tunery.workers.reference.attributes import apply_post_ops
 
 
 class NumpyKernel:
@@ -63,3 +64,43 @@ class NumpyKernel:
 
     def finish(self, operands, total):
         return contraction.finish(self.problem, operands, total)
+
+
+class OneByOne(NumpyKernel):
+    """An inner product with a single accumulator, which is the least accurate order."""
+
+    def __init__(self, problem, accumulator=np.float32):
+        super().__init__(problem)
+        self.accumulator = accumulator
+
+    def product(self, first, second):
+        return np.cumsum((first[:, None] * second).astype(self.accumulator), 2)[..., -1]
+
+
+class RoundsBeforeSum(NumpyKernel):
+    """Stores the product and its bias in dst's type before it adds the old dst, as a GEMM's beta does."""
+
+    def finish(self, operands, total):
+        early = contraction.before_post_ops(self.problem, operands, total)
+        return apply_post_ops(self.problem.post_ops, operands, stored(early, self.problem.dst_type).astype(np.float32))
+
+
+class Winograd(NumpyKernel):
+    """A 3x3 convolution with padding 1, by Toom-Cook interpolation on tiles of 6x6 outputs."""
+
+    def product(self, first, second):
+        points = np.array([0, 1, -1, 2, -2, 0.5, -0.5])
+
+        def powers(count):
+            return np.vstack([np.vander(points, count, increasing=True), np.eye(count)[-1]])
+
+        to_output, from_weights = powers(6).T.astype(np.float32), powers(3).astype(np.float32)
+        from_input = np.linalg.inv(powers(8)).T.astype(np.float32)
+        height, width = self.problem.output
+        padded = np.pad(first, [(0, 0), (0, 0), (1, 1 + -height % 6), (1, 1 + -width % 6)])
+        tiles = np.lib.stride_tricks.sliding_window_view(padded, (8, 8), (2, 3))[:, :, ::6, ::6]
+        spectrum = np.einsum(
+            "ncyxij,ocij->noyxij", from_input @ tiles @ from_input.T, from_weights @ second @ from_weights.T
+        )
+        result = (to_output @ spectrum @ to_output.T).swapaxes(3, 4)
+        return result.reshape(*result.shape[:2], -1, 6 * result.shape[4])[..., :height, :width]

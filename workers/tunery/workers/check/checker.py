@@ -18,6 +18,7 @@ from tunery.workers.check.unfolding import in_memory_order
 
 _REAL, _WHOLE, _OTHER_REAL = range(3)  # the datasets
 _REFERENCE_BYTES = 160  # per element of the folded problem, while its bounds are derived
+_INDEX_BYTES = 64  # per position on a folded axis
 
 
 class Bindable(Protocol):
@@ -142,7 +143,8 @@ def _checksum(memory: NDArray[Any]) -> int:
 def required_bytes(problem: Problem) -> int:
     """About the most memory that checking and timing take, with one choice of layouts and without the kernel's own."""
     inputs, outputs = (sum(spec.nbytes for spec in specs.values()) for specs in (problem.inputs, problem.outputs))
-    largest = max(spec.nbytes for spec in problem.tensors.values())
-    small, _ = shrink(problem)
+    small, sizes = shrink(problem)
     elements = sum(math.prod(spec.shape) for spec in small.tensors.values())
-    return 3 * inputs + outputs + largest + _REFERENCE_BYTES * elements
+    indices = _INDEX_BYTES * sum(axis.size for axis in sizes)
+    # Inputs are held for each dataset. The limits of the outputs' distinct rows take about as much as the outputs.
+    return 3 * inputs + 2 * outputs + indices + _REFERENCE_BYTES * elements

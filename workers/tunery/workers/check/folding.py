@@ -24,7 +24,7 @@ from tunery.primitives.problem import BACKWARD_DATA, FORWARD, Problem
 WORK = 1 << 20  # what a reference should cost at most, in elements
 _FLOPS_PER_ELEMENT = 400
 _FEWEST_SLICES = 5
-_LEAST_SAVING = 0.08  # of the work, for which a step gives up distinct slices
+_LEAST_SAVING = 0.15  # of the work, for which a step gives up distinct slices
 
 Indices = Mapping[int, NDArray[np.intp]]  # for each folded axis of a tensor, the distinct slice at each position
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,39 +27,51 @@ def in_memory_order(tensor: Tensor, spec: TensorSpec) -> NDArray[Any]:
 
 
 class Unfolded:
-    """A whole tensor's storage as rows along its outermost axis, of which only the distinct ones are held."""
+    """A whole tensor's storage, made piece by piece along its outermost axis so that it is never held at once."""
 
     def __init__(self, small: NDArray[Any], indices: Indices, spec: TensorSpec, padding: float = 0) -> None:
-        layout = layout_of(spec)
-        outermost = next((axis for axis in layout.order if spec.shape[axis] > 1), -1)
-        repeated = outermost if outermost in indices and layout.block(outermost) == 1 else None
-        for axis in indices:
-            if layout.block(axis) > 1:
-                small = small.take(indices[axis], axis)
-        rows = _laid_out(small, layout, padding)
-        for axis in reversed(layout.order):
-            if axis in indices and axis != repeated and layout.block(axis) == 1:
-                rows = rows.take(indices[axis], layout.order.index(axis))
-        self._order = None if repeated is None else indices[repeated]
-        self._rows = rows.reshape(
-            -1 if repeated is None else small.shape[repeated], *([] if repeated is None else [-1])
-        )
+        self._small, self._indices, self._padding = small, dict(indices), padding
+        self._layout = layout_of(spec)
+        outermost = next((axis for axis in self._layout.order if spec.shape[axis] > 1), None)
+        self._axis = None if outermost is None or self._layout.block(outermost) > 1 else outermost
+        if self._axis is not None:
+            self._order = self._indices.pop(self._axis, None)
+            self._step = max(1, _PIECE * spec.shape[self._axis] // math.prod(spec.shape))
 
     def pieces(self, memory: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any], NDArray[Any]]]:
         """Consecutive pieces of `memory`, each with its offset and with the values that belong there."""
-        flat, width = memory.reshape(-1), math.prod(self._rows.shape[1:])
-        if self._order is not None and width < _PIECE:
-            step = _PIECE // width
-            for row in range(0, len(self._order), step):
-                values = self._rows.take(self._order[row : row + step], 0).reshape(-1)
-                yield row * width, flat[row * width : row * width + len(values)], values
-            return
-        for number, row_values in enumerate(
-            [self._rows] if self._order is None else map(self._rows.__getitem__, self._order)
-        ):
-            for start in range(0, len(row_values), _PIECE):
-                values, offset = row_values[start : start + _PIECE], number * len(row_values) + start
+        flat, offset = memory.reshape(-1), 0
+        for run in self._runs():
+            for values in np.array_split(run.reshape(-1), max(1, run.size // _PIECE)):
                 yield offset, flat[offset : offset + len(values)], values
+                offset += len(values)
+
+    def _runs(self) -> Iterator[NDArray[Any]]:
+        if self._axis is None:
+            yield self._expanded(self._small)
+        elif self._order is None:
+            starts = range(self._step, self._small.shape[self._axis], self._step)
+            yield from map(self._expanded, np.split(self._small, starts, self._axis))
+        else:
+            for start in range(0, len(self._order), self._step):
+                rows = self._order[start : start + self._step]
+                yield self._distinct_rows[rows[0] if len(rows) == 1 else rows]
+
+    @cached_property
+    def _distinct_rows(self) -> NDArray[Any]:
+        return self._expanded(self._small).reshape(self._small.shape[self._axis or 0], -1)
+
+    def _expanded(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Unfolded along every axis but the outermost, and in storage order."""
+        layout = self._layout
+        for axis, index in self._indices.items():
+            if layout.block(axis) > 1:
+                values = values.take(index, axis)
+        values = _laid_out(values, layout, self._padding)
+        for place, axis in reversed(list(enumerate(layout.order))):
+            if axis in self._indices and layout.block(axis) == 1:
+                values = values.take(self._indices[axis], place)
+        return values
 
     def write(self, memory: NDArray[Any]) -> None:
         for _, piece, values in self.pieces(memory):
