@@ -15,33 +15,82 @@ Function = Callable[[Reals], Reals]
 
 PIECES = 32  # what one AVX-512 permute of two registers can look up
 NORMAL_TAIL_END = 5.5  # past it, a * tail(a) is about 1e-7
+GELU_LINEAR, GELU_CUBIC = math.sqrt(8 / math.pi), math.sqrt(8 / math.pi) * 0.044715
 
 
-def normal_tail(a: Reals) -> Reals:
-    return np.array([math.erfc(value / math.sqrt(2)) / 2 for value in a])
+def normal(x: Reals) -> Reals:
+    return np.array([math.erfc(-value / math.sqrt(2)) / 2 for value in x])
+
+
+def logistic(x: Reals) -> Reals:
+    return 1 / (1 + np.exp(-x))
+
+
+def logistic_slope(x: Reals) -> Reals:
+    return np.asarray(logistic(x) * logistic(-x))
+
+
+def gelu_erf_slope(x: Reals) -> Reals:
+    return normal(x) + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi)
+
+
+def gelu_tanh_gate(x: Reals) -> Reals:
+    return logistic(x * (GELU_LINEAR + GELU_CUBIC * x * x))
+
+
+def gelu_tanh_slope(x: Reals) -> Reals:
+    gate = gelu_tanh_gate(x)
+    return gate + x * (GELU_LINEAR + 3 * GELU_CUBIC * x * x) * gate * (1 - gate)
+
+
+# name, function, degree, the width of a piece, the piece at zero. A gate is multiplied by its argument afterwards.
+BF16_TABLES: list[tuple[str, Function, int, float, int]] = [
+    ("Logistic", logistic, 3, 0.8, 20),
+    ("LogisticSlope", logistic_slope, 2, 0.49, 0),
+    ("GeluErfGate", normal, 3, 0.3, 19),
+    ("GeluErfSlope", gelu_erf_slope, 3, 0.324, 18),
+    ("GeluTanhGate", gelu_tanh_gate, 3, 0.28, 19),
+    ("GeluTanhSlope", gelu_tanh_slope, 3, 0.3, 18),
+    ("Tanh", np.tanh, 3, 0.3, 16),
+    ("TanhSlope", lambda x: 4 * logistic_slope(2 * x), 2, 0.27, 0),
+    ("SwishGate", logistic, 3, 0.85, 22),
+    ("SwishSlope", lambda x: logistic(x) + x * logistic_slope(x), 3, 0.892, 21),
+]
 
 
 def minimax(x: Reals, y: Reals, tolerance: Reals, degree: int) -> Reals:
     """Coefficients, constant first, that minimize the largest error over `tolerance`, by Lawson's reweighting."""
-    weights = np.ones_like(x)
+    powers, weights = np.vander(x, degree + 1, increasing=True), np.ones_like(x)
     for _ in range(200):
-        fit = np.polynomial.Polynomial.fit(x, y, degree, w=np.sqrt(weights) / tolerance)
-        weights *= np.abs(fit(x) - y) / tolerance + 1e-30
+        scale = np.sqrt(weights) / tolerance
+        fit = np.linalg.lstsq(powers * scale[:, None], y * scale)[0]
+        weights *= np.abs(powers @ fit - y) / tolerance + 1e-30
         weights = weights / weights.max() + 1e-12
-    return np.asarray(fit.convert().coef, np.float64)
+    return np.asarray(fit, np.float64)
 
 
-def piecewise(function: Function, tolerance: Function, end: float, degree: int) -> Reals:
-    """Piece i is a polynomial in `a` itself, for a * (PIECES - 1) / end nearest to i. The last piece is zero."""
-    table = np.zeros((degree + 1, PIECES))
-    for piece in range(PIECES - 1):
-        a = np.linspace(max(piece - 0.5, 0), piece + 0.5, 200) * end / (PIECES - 1)
-        table[:, piece] = minimax(a, function(a), tolerance(a), degree)
-    return table
+def piecewise(function: Function, tolerance: Function, degree: int, width: float, zero: int) -> tuple[Reals, float]:
+    """A table as `Pieces` describes it, and its largest error over `tolerance`."""
+    table, worst = np.zeros((degree + 1, PIECES)), 0.0
+    for piece in range(PIECES):
+        x = (np.linspace(max(piece - 0.5, 0), piece + 0.5, 400) - zero) * width
+        y = function(x)
+        if piece == PIECES - 1 or (piece == 0 and zero > 0):
+            table[0, piece] = round(y.mean())
+        else:
+            table[:, piece] = minimax(x, y, tolerance(x), degree)
+        if piece == zero and function(np.zeros(1))[0] == 0:
+            table[0, piece] = 0  # or it would swamp a small result
+        worst = max(worst, float(np.max(np.abs(np.polyval(table[::-1, piece], x) - y) / tolerance(x))))
+    return table, worst
+
+
+def literal(value: float) -> str:
+    return f"{np.format_float_scientific(np.float32(value), trim='0')}f"
 
 
 def literals(values: Reals, indent: int) -> str:
-    text = ", ".join(f"{np.format_float_scientific(np.float32(value), trim='0')}f" for value in values)
+    text = ", ".join(map(literal, values))
     return textwrap.fill(text, 118, initial_indent=" " * indent, subsequent_indent=" " * indent)
 
 
@@ -49,9 +98,20 @@ def print_polynomial(name: str, comment: str, coefficients: Reals) -> None:
     print(f"// {comment}\ninline constexpr float {name}[] = {{\n{literals(coefficients, 4)}}};\n")
 
 
-def print_pieces(name: str, comment: str, end: float, table: Reals) -> None:
+def print_pieces(name: str, comment: str, table: Reals, width: float, zero: int) -> None:
     rows = ",\n".join(f"    {{{literals(row, 5).lstrip()}}}" for row in table)
-    print(f"// {comment}\ninline constexpr Pieces<{len(table)}> {name} = {{{{\n{rows}}},\n    {end}f}};\n")
+    print(f"// {comment}\ninline constexpr Pieces<{len(table)}> {name} = {{{{\n{rows}}},")
+    print(f"    {literal(width)}, {zero}}};\n")
+
+
+def print_bf16_table(name: str, function: Function, degree: int, width: float, zero: int) -> None:
+    def last_place(x: Reals) -> Reals:
+        floor = 1e-6 / np.maximum(np.abs(x), 1) if name.endswith("Gate") else 1e-6
+        return np.maximum(np.abs(function(x)) * 2**-8, floor)
+
+    table, worst = piecewise(function, last_place, degree, width, zero)
+    assert worst < 0.5, f"{name} is off by {worst:.2f} units, and rounding to bf16 adds half of one"
+    print_pieces(f"kBf16{name}", f"Within {worst:.2f} of the larger of 2^-8 relative and 1e-6.", table, width, zero)
 
 
 HEADER = f"""\
@@ -61,12 +121,13 @@ HEADER = f"""\
 
 namespace tunery {{
 
-// A function on [0, end]. Piece i is a polynomial in the argument a, for a * (kPieces - 1) / end nearest to i.
+// Piece i is a polynomial in x itself, for x / width nearest to i - zero. An outermost piece is the function's limit.
 constexpr int kPieces = {PIECES};
 template <int Terms>
 struct Pieces {{
   alignas(64) float terms[Terms][kPieces];
-  float end;
+  float width;
+  int zero;
 }};
 """
 
@@ -78,10 +139,15 @@ def main() -> None:
     print_polynomial("kExpRemainder", "(exp(r) - 1 - r) / r^2, for |r| up to ln(2) / 2.", remainder)
 
     a = np.linspace(0, NORMAL_TAIL_END, 2000)
-    logarithm = minimax(a, np.log(normal_tail(a)), np.minimum(1 / (normal_tail(a) * (1 + a)), 1e5), 7)
+    logarithm = minimax(a, np.log(normal(-a)), np.minimum(1 / (normal(-a) * (1 + a)), 1e5), 7)
     print(f"constexpr float kNormalTailEnd = {NORMAL_TAIL_END}f;\n")
     print_polynomial("kLogNormalTail", "ln P(X > a) for a standard normal X, up to kNormalTailEnd.", logarithm)
-    print_pieces("kNormalTail", "P(X > a).", NORMAL_TAIL_END, piecewise(normal_tail, normal_tail, NORMAL_TAIL_END, 3))
+    width = NORMAL_TAIL_END / (PIECES - 1)
+    tail, _ = piecewise(lambda a: normal(-a), lambda a: normal(-a), 3, width, 0)
+    print_pieces("kNormalTail", "P(X > a).", tail, width, 0)
+
+    for table in BF16_TABLES:
+        print_bf16_table(*table)
     print("}  // namespace tunery")
 
 

@@ -68,7 +68,12 @@ TUNERY_INLINE Vec derivative(Vec x, float alpha, float beta) {
   if constexpr (A == Algorithm::exp) return exp(x);
 }
 
-// The derivative where the activation gave `y`, for the algorithms that allow it.
+constexpr bool has_derivative_from_dst(Algorithm a) {
+  return a == Algorithm::relu || a == Algorithm::clip_v2 || a == Algorithm::logistic || a == Algorithm::tanh ||
+         a == Algorithm::elu || a == Algorithm::exp;
+}
+
+// The derivative where the activation gave `y`.
 template <Algorithm A>
 TUNERY_INLINE Vec derivative_from_dst(Vec y, float alpha, float beta) {
   if constexpr (A == Algorithm::relu || A == Algorithm::clip_v2) return derivative<A>(y, alpha, beta);

@@ -64,6 +64,15 @@ TUNERY_INLINE Vec expm1_negative(Vec x) {
   return fma(power, split.fraction, power - 1.f);
 }
 
+// For positive normal x, or infinity.
+TUNERY_INLINE Vec log(Vec x) {
+  // x = 2^exponent * m, with m between sqrt(1/2) and sqrt(2), and ln m = 2 atanh(z).
+  const IVec exponent = IVec(UVec(x) - 0x3F3504F3u) >> 23;
+  const Vec m = Vec(UVec(x) - (UVec(exponent) << 23)), z = (m - 1.f) / (m + 1.f);
+  constexpr float kSeries[] = {2.f, 2.f / 3, 2.f / 5, 2.f / 7, 2.f / 9};
+  return x <= FLT_MAX ? fma(to_float(exponent), broadcast(0.693147181f), z * polynomial(kSeries, z * z)) : x;
+}
+
 // The logistic function and its derivative, both accurate far into either tail.
 struct Logistic {
   Vec value, slope;
@@ -81,16 +90,16 @@ TUNERY_INLINE Vec tanh(Vec x) {
 }
 
 #ifdef __AVX512F__
-// For `a` in [0, pieces.end]. Inside a loop the table stays in registers.
+// For x inside the table. Inside a loop the table stays in registers.
 template <int Terms>
-TUNERY_INLINE Vec piecewise(const Pieces<Terms>& pieces, Vec a) {
-  const __m512i piece = __m512i(fma(a, broadcast((kPieces - 1) / pieces.end), broadcast(kRoundingShift)));
+TUNERY_INLINE Vec piecewise(const Pieces<Terms>& pieces, Vec x) {
+  const __m512i piece = __m512i(fma(x, broadcast(1 / pieces.width), broadcast(kRoundingShift + pieces.zero)));
   const auto look_up = [&](int term) {
     return _mm512_permutex2var_ps(read<Vec>(pieces.terms[term]), piece, read<Vec>(pieces.terms[term] + kLanes));
   };
   Vec sum = look_up(Terms - 1);
 #pragma GCC unroll 8
-  for (int term = Terms - 2; term >= 0; --term) sum = fma(sum, a, look_up(term));
+  for (int term = Terms - 2; term >= 0; --term) sum = fma(sum, x, look_up(term));
   return sum;
 }
 #endif

@@ -2,3 +2,12 @@
 TUNERY_KERNEL(peak)
 
 // Kernels that stream memory.
+TUNERY_KERNEL(batch_norm)
+TUNERY_KERNEL(eltwise)
+TUNERY_KERNEL(layer_norm)
+TUNERY_KERNEL(lrn)
+TUNERY_KERNEL(pointwise)
+TUNERY_KERNEL(pool)
+TUNERY_KERNEL(sequence)
+TUNERY_KERNEL(softmax_columns)
+TUNERY_KERNEL(softmax_rows)

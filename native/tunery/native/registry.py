@@ -6,6 +6,7 @@ from typing import Any
 
 from tunery.native import _core
 from tunery.native.solver import Solver
+from tunery.native.solvers import eltwise, norm, pointwise, pool, softmax
 from tunery.primitives.errors import InvalidConfig, Unsupported
 from tunery.primitives.problem import Problem
 from tunery.primitives.results import Choice
@@ -54,4 +55,7 @@ def _applies(solver: Solver[Any], problem: Problem, target: Target) -> bool:
 register()
 
 # Solvers that stream memory.
-register()
+register(eltwise.EltwiseSolver(), pointwise.EltwiseChainSolver())
+register(pointwise.ReorderSolver(), pointwise.ConcatSolver(), pointwise.SplitSolver())
+register(pool.PoolSolver(), softmax.SoftmaxRowsSolver(), softmax.SoftmaxColumnsSolver())
+register(norm.LayerNormSolver(), norm.BatchNormSolver(), norm.LrnSolver())

@@ -1,0 +1,1 @@
+"""The CPU solvers. Each is registered in `tunery.native.registry`."""

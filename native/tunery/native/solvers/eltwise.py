@@ -1,0 +1,60 @@
+"""Activations and their gradients, without post-ops."""
+
+from tunery.native.machine import isa_of
+from tunery.native.solver import Plan, Solver, Space, thread_counts
+from tunery.native.solvers.streaming import default_threads, padded_plan
+from tunery.primitives.eltwise import Eltwise
+from tunery.primitives.problem import FORWARD
+from tunery.primitives.results import Config
+from tunery.primitives.target import Target
+
+_SMOOTH = ("logistic", "tanh", "gelu_erf", "gelu_tanh", "swish")
+
+
+class EltwiseSolver(Solver[Eltwise]):
+    """`method="table"` works to bf16's precision from tables in registers. `prefetch` is in bytes."""
+
+    id = "eltwise"
+    problem_type = Eltwise
+
+    def applies(self, problem: Eltwise, target: Target) -> bool:
+        return not problem.post_ops
+
+    def space(self, problem: Eltwise, target: Target) -> Space:
+        large = problem.nbytes > target.hardware.l2_bytes
+        return {
+            "threads": thread_counts(target),
+            "method": ("table", "formula") if _has_table(problem, target) else ("formula",),
+            "stores": ("cached", "streaming") if large and target.hardware.isa != "portable" else ("cached",),
+            "prefetch": (0, 512, 2048, 4096) if large else (0,),
+        }
+
+    def default(self, problem: Eltwise, target: Target) -> Config:
+        space = self.space(problem, target)
+        caches = max(target.hardware.l3_bytes, target.threads * target.hardware.l2_bytes)
+        return {
+            "threads": default_threads(problem, target, effort=2 if problem.algorithm in _SMOOTH else 1),
+            "method": space["method"][0],
+            "stores": space["stores"][-1 if problem.nbytes > caches else 0],
+            "prefetch": 0,
+        }
+
+    def plan(self, problem: Eltwise, target: Target, config: Config) -> Plan:
+        (output,) = problem.outputs.values()
+        params = {
+            "activation": {"algorithm": problem.algorithm, "alpha": problem.alpha, "beta": problem.beta, "scale": 1},
+            "backward": problem.direction != FORWARD,
+            "from_dst": problem.from_dst,
+            "type": problem.type,
+            "bytes": output.nbytes,
+            "threads": config["threads"],
+            "table": config["method"] == "table",
+            "streaming": config["stores"] == "streaming",
+            "prefetch": config["prefetch"],
+        }
+        return padded_plan(problem, target, "eltwise", params)
+
+
+def _has_table(problem: Eltwise, target: Target) -> bool:
+    tabulated = problem.algorithm in _SMOOTH and (problem.algorithm != "swish" or problem.alpha == 1)
+    return tabulated and problem.type == "bf16" and not problem.from_dst and isa_of(target).lanes == 16

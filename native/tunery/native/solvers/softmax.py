@@ -1,0 +1,85 @@
+"""Softmax, with a vector either along its axis or across it."""
+
+import math
+
+from tunery.native.machine import isa_of
+from tunery.native.solver import Plan, Solver, Space, thread_counts
+from tunery.native.solvers.streaming import channel_view, default_threads, largest_within, padded_plan, sizes_up_to
+from tunery.native.solvers.walks import Params
+from tunery.primitives.eltwise import Softmax
+from tunery.primitives.layouts import parse_layout
+from tunery.primitives.results import Config
+from tunery.primitives.target import Target
+
+_EFFORT = 4
+_SHORT_ROW = 64
+
+
+class SoftmaxRowsSolver(Solver[Softmax]):
+    """For an axis that is innermost in memory. Each pass covers `rows` rows."""
+
+    id = "softmax_rows"
+    problem_type = Softmax
+
+    def applies(self, problem: Softmax, target: Target) -> bool:
+        view = _view(problem)
+        return view["block"] == view["channels"] and view["batch"] == 1
+
+    def space(self, problem: Softmax, target: Target) -> Space:
+        return {"threads": thread_counts(target), "rows": row_counts(problem.shape[problem.axis])}
+
+    def default(self, problem: Softmax, target: Target) -> Config:
+        length = problem.shape[problem.axis]
+        rows = largest_within(row_counts(length), 1024 / length)
+        return {"threads": default_threads(problem, target, _EFFORT), "rows": rows}
+
+    def plan(self, problem: Softmax, target: Target, config: Config) -> Plan:
+        view = _view(problem)
+        params = {**_types(problem), **config, "outer": view["positions"], "length": view["channels"]}
+        return padded_plan(problem, target, "softmax_rows", params)
+
+
+class SoftmaxColumnsSolver(Solver[Softmax]):
+    """Runs `width` softmaxes side by side, so it suits an outer axis and short rows."""
+
+    id = "softmax_columns"
+    problem_type = Softmax
+
+    def applies(self, problem: Softmax, target: Target) -> bool:
+        return problem.shape[problem.axis] <= _SHORT_ROW or not SoftmaxRowsSolver().applies(problem, target)
+
+    def cost(self, problem: Softmax, target: Target) -> float:
+        return 0.5 if problem.shape[problem.axis] < isa_of(target).lanes <= _view(problem)["positions"] else 2.0
+
+    def space(self, problem: Softmax, target: Target) -> Space:
+        positions = _view(problem)["positions"]
+        widths = sizes_up_to((16, 32, 64, 128, 256), positions + -positions % 16)
+        return {"threads": thread_counts(target), "width": widths}
+
+    def default(self, problem: Softmax, target: Target) -> Config:
+        width = largest_within(self.space(problem, target)["width"], max(64, 4096 / problem.shape[problem.axis]))
+        return {"threads": default_threads(problem, target, _EFFORT), "width": width}
+
+    def plan(self, problem: Softmax, target: Target, config: Config) -> Plan:
+        return padded_plan(problem, target, "softmax_columns", {**_types(problem), **config, "view": _view(problem)})
+
+
+def row_counts(length: int) -> tuple[int, ...]:
+    """How many rows a kernel may take through its passes together."""
+    return tuple(rows for rows in (1, 2, 4, 8, 16) if rows == 1 or rows * length <= 16384)
+
+
+def _types(problem: Softmax) -> Params:
+    return {"src_type": problem.src_type, "dst_type": problem.dst_type, "log": problem.log}
+
+
+def _view(problem: Softmax) -> dict[str, int]:
+    """The tensor as a channel view whose channels are the softmax's axis."""
+    layout, length = parse_layout(problem.layout, len(problem.shape)), problem.shape[problem.axis]
+    if layout.block(problem.axis) > 1:
+        return channel_view(problem.shape, problem.layout)
+    storage, place = layout.storage_shape(problem.shape), layout.order.index(problem.axis)
+    outer, inner = math.prod(storage[:place]), math.prod(storage[place + 1 :])
+    if inner == 1:
+        return {"batch": 1, "channels": length, "positions": outer, "block": length}
+    return {"batch": outer, "channels": length, "positions": inner, "block": 1}
