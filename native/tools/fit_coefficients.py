@@ -23,11 +23,11 @@ def normal(x: Reals) -> Reals:
 
 
 def logistic(x: Reals) -> Reals:
-    return 1 / (1 + np.exp(-x))
+    return np.asarray(1 / (1 + np.exp(-x)))
 
 
 def logistic_slope(x: Reals) -> Reals:
-    return np.asarray(logistic(x) * logistic(-x))
+    return logistic(x) * logistic(-x)
 
 
 def gelu_erf_slope(x: Reals) -> Reals:

@@ -57,4 +57,4 @@ class EltwiseSolver(Solver[Eltwise]):
 
 def _has_table(problem: Eltwise, target: Target) -> bool:
     tabulated = problem.algorithm in _SMOOTH and (problem.algorithm != "swish" or problem.alpha == 1)
-    return tabulated and problem.type == "bf16" and not problem.from_dst and isa_of(target).lanes == 16
+    return tabulated and problem.type == "bf16" and problem.direction == FORWARD and isa_of(target).lanes == 16
