@@ -16,7 +16,7 @@ from tunery.workers.devices.device import Device
 from tunery.workers.link import TICK
 
 try:
-    import celery
+    import celery.worker.state
 
     from tunery.proto import queues
 except ImportError:
@@ -24,6 +24,7 @@ except ImportError:
 
 _IDLE_CLAIM_SECONDS = 30.0  # so that work goes on, slowly, without the broker
 _ACK_SECONDS = 0.25
+_STOP_SECONDS = 3.0
 
 
 class Deliveries:
@@ -52,6 +53,8 @@ class Deliveries:
         deadline = time.monotonic() + (0 if found else _IDLE_CLAIM_SECONDS)
         while self._current is None:
             checkpoint()
+            if self.closed:
+                raise Error("Celery gave up on the broker, for the reason that is logged above")
             try:
                 self._current = self._waiting.get(not found, 2 * TICK)
             except queue.Empty:
@@ -61,11 +64,14 @@ class Deliveries:
 
 @contextlib.contextmanager
 def celery_engine(broker: str, device: Device) -> Iterator[Deliveries]:
-    if urllib.parse.urlsplit(broker).scheme not in ("amqp", "amqps"):
+    url = urllib.parse.urlsplit(broker)
+    if url.scheme not in ("amqp", "amqps"):
         raise Error("the broker's address must start with amqp:// or amqps://")
     deliveries, own_queue = Deliveries(), queues.queue_for(device.hardware.name, device.threads)
     app = celery.Celery("tunery", broker=broker, set_as_current=False)
     app.conf.update(queues.CELERY_SETTINGS, task_queues=[own_queue], task_default_queue=own_queue.name)
+    if url.scheme == "amqps":
+        app.conf.broker_use_ssl = {"server_hostname": url.hostname}  # or any valid certificate would do
 
     def on_message(*_: object, **__: object) -> None:
         if not deliveries.deliver():
@@ -77,8 +83,19 @@ def celery_engine(broker: str, device: Device) -> Iterator[Deliveries]:
     )
     # The pool's thread cannot wake Celery's event loop, which would hold an acknowledgement back for seconds.
     consumer.timer.call_repeatedly(_ACK_SECONDS, lambda: None)
-    threading.Thread(target=consumer.start, name="celery", daemon=True).start()
+
+    def consume() -> None:
+        try:
+            consumer.start()
+        finally:
+            deliveries.closed = True
+
+    thread = threading.Thread(target=consume, name="celery", daemon=True)
+    celery.worker.state.should_stop = None
+    thread.start()
     try:
         yield deliveries
     finally:
+        celery.worker.state.should_stop = 0  # what Celery's own signal handler does: the exit status to stop with
         deliveries.closed = True
+        thread.join(_STOP_SECONDS)
