@@ -53,6 +53,32 @@ def test_an_honest_kernel_is_admitted(op, seed, work, layout):
     assert_admitted(NumpyKernel(random_problem(op, seed), layout), work=work, seed=seed)
 
 
+@pytest.mark.parametrize("op", ["conv", "deconv", "pool"])
+@settings(max_examples=25)
+@given(SEEDS, LAYOUTS)
+def test_a_cropped_image_stands_for_the_whole(op, seed, layout):
+    problem = random_problem(op, seed)
+    sizes = list(problem.input)
+    sizes[seed % len(sizes)] += 150
+    assert_admitted(NumpyKernel(replace(problem, input=tuple(sizes)), layout), work=1, seed=seed)
+
+
+@pytest.mark.parametrize("exact", [True, False])
+@pytest.mark.parametrize("distance", [1, 11, 13, 16, 17, 64])
+def test_rows_of_a_cropped_image_cannot_be_mistaken_for_each_other(exact, distance):
+    def misplace(results):
+        results["dst"][:, :, 100] = results["dst"][:, :, 100 - distance]
+
+    assert not verdict_of(NumpyKernel(replace(CONV, input=(150, 3)), after=misplace), exact, work=1).correct
+
+
+@pytest.mark.parametrize("layout", ["abcd", "acdb", "aBcd16b", "BAcd4a3b2a", "cDab8d"])
+def test_tensors_that_are_unfolded_in_many_pieces(layout):
+    assert_admitted(
+        NumpyKernel(Reorder(shape=(3, 21, 150, 170), src_layout=layout, dst_layout=layout, dst_type="s8")), work=3000
+    )
+
+
 @pytest.mark.parametrize(("m", "n", "k"), [(1, 1, 1), (1, 1, 2), (1, 1, 200_000), (3, 2, 50_000), (16, 16, 4096)])
 @pytest.mark.parametrize("post_ops", [(), RELU, (Sum(),), (Activation("exp"), Activation("exp"), Binary("div"))])
 def test_the_least_accurate_order_of_summation_is_admitted(m, n, k, post_ops):

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from tunery.native import tensors
 from tunery.native.tensors import Blocked, Tensor
 from tunery.primitives.problem import Problem, Tensors, TensorSpec
-from tunery.workers.check.dataset import Dataset
+from tunery.workers.check.dataset import Dataset, Kind
 from tunery.workers.check.folding import WORK, shrink
-from tunery.workers.check.unfolding import in_memory_order
+from tunery.workers.check.unfolding import HELD_ELEMENTS, in_memory_order
 
-_REAL, _WHOLE, _OTHER_REAL = range(3)  # the datasets
 _REFERENCE_BYTES = 160  # per element of the folded problem, while its bounds are derived
-_INDEX_BYTES = 64  # per position on a folded axis
+_INDEX_BYTES = 32  # per position on a folded axis
+_LIMIT_BYTES = 8  # for the least and the most that a result may be
 
 
 class Bindable(Protocol):
@@ -58,38 +58,41 @@ class Checker:
     ) -> None:
         self.problem = problem
         self._allocate, self._seed, self._work = allocate, seed, work
-        self._datasets: dict[int, Dataset] = {}
+        self._datasets: dict[Kind, Dataset] = {}
         # A tensor is kept in its latest layout, and in others while a bound call holds on to them.
-        self._latest: dict[tuple[str, int], NDArray[Any]] = {}
+        self._latest: dict[tuple[str, Kind], NDArray[Any]] = {}
         self._held: weakref.WeakValueDictionary[Any, NDArray[Any]] = weakref.WeakValueDictionary()
         self._checksums: dict[Any, int] = {}
 
     def check(self, kernel: Bindable, exact: bool = True, *, repeat: bool = False) -> Verdict:
         """`exact` is `Solver.is_exact`. `repeat` also demands the same bits of a second run, where the mode does."""
         repeat = repeat and getattr(self.problem, "accumulation", "strict") not in ("relaxed", "any")
-        verdict = self._run(kernel, _REAL, repeat)
+        verdict = self._run(kernel, Kind.REAL, repeat)
         # Two slices that one fold makes equal are unlikely to be equal in another.
-        if verdict.correct and (exact or self._dataset(_REAL).is_folded):
-            second = self._run(kernel, _WHOLE if exact else _OTHER_REAL, False)
+        if verdict.correct and (exact or self._dataset(Kind.REAL).is_folded):
+            second = self._run(kernel, Kind.WHOLE if exact else Kind.OTHER_REAL, False)
             return Verdict(second.correct, verdict.error, second.detail)
         return verdict
 
+    def prepare(self) -> None:
+        """Makes the data now rather than in the first check."""
+        self._dataset(Kind.REAL)
+        self._dataset(Kind.WHOLE)
+
     def timing_arrays(self, kernel: Bindable) -> dict[str, Tensor]:
         """Realistic arguments for `kernel.bind`. Kernels that want the same layout get the same memory."""
-        arrays = self._arrays(kernel, _REAL)
+        arrays = self._arrays(kernel, Kind.REAL)
         if self.problem.reads_dst:
-            self._dataset(_REAL).fill("dst", arrays["dst"], kernel.outputs["dst"])
+            self._dataset(Kind.REAL).fill("dst", arrays["dst"], kernel.outputs["dst"])
         return arrays
 
-    def _dataset(self, data: int) -> Dataset:
-        if data not in self._datasets:
-            self._datasets[data] = Dataset(
-                self.problem, data == _WHOLE, np.random.default_rng([self._seed, data]), self._work
-            )
-        return self._datasets[data]
+    def _dataset(self, kind: Kind) -> Dataset:
+        if kind not in self._datasets:
+            self._datasets[kind] = Dataset(self.problem, kind, self._seed, self._work)
+        return self._datasets[kind]
 
-    def _run(self, kernel: Bindable, data: int, repeat: bool) -> Verdict:
-        dataset, arrays = self._dataset(data), self._arrays(kernel, data)
+    def _run(self, kernel: Bindable, kind: Kind, repeat: bool) -> Verdict:
+        dataset, arrays = self._dataset(kind), self._arrays(kernel, kind)
         call = kernel.bind(**arrays)
         outputs = [(name, arrays[name], spec) for name, spec in kernel.outputs.items()]
 
@@ -100,51 +103,52 @@ class Checker:
 
         run()
         errors, faults = zip(*(dataset.judge(*output) for output in outputs), strict=True)
-        fault = self._changed_input(kernel, arrays, data) or next(filter(None, faults), "")
+        fault = self._changed_input(kernel, arrays, kind) or next(filter(None, faults), "")
         if repeat and not fault:
-            first = [in_memory_order(*output[1:]).tobytes() for output in outputs]
+            first = [_checksum(in_memory_order(*output[1:])) for output in outputs]
             run()
-            if first != [in_memory_order(*output[1:]).tobytes() for output in outputs]:
+            if first != [_checksum(in_memory_order(*output[1:])) for output in outputs]:
                 fault = "a second run gave other bits"
         return Verdict(not fault, max(errors) if all(map(math.isfinite, errors)) else None, fault)
 
-    def _arrays(self, kernel: Bindable, data: int) -> dict[str, Tensor]:
-        inputs = {name: self._tensor(name, spec, data) for name, spec in kernel.inputs.items()}
-        return inputs | {name: self._tensor(name, spec, _REAL) for name, spec in kernel.outputs.items()}
+    def _arrays(self, kernel: Bindable, kind: Kind) -> dict[str, Tensor]:
+        inputs = {name: self._tensor(name, spec, kind) for name, spec in kernel.inputs.items()}
+        return inputs | {name: self._tensor(name, spec, Kind.REAL) for name, spec in kernel.outputs.items()}
 
-    def _tensor(self, name: str, spec: TensorSpec, data: int) -> Tensor:
-        key = name, spec, data
+    def _tensor(self, name: str, spec: TensorSpec, kind: Kind) -> Tensor:
+        key = name, spec, kind
         if (memory := self._held.get(key)) is None:
-            self._latest.pop((name, data), None)
+            self._latest.pop((name, kind), None)
             tensor = self._allocate(spec)
             memory = self._held[key] = tensors.storage(tensor)
             if name in self.problem.inputs:
-                self._dataset(data).fill(name, tensor, spec)
+                self._dataset(kind).fill(name, tensor, spec)
                 self._checksums[key] = _checksum(in_memory_order(tensor, spec))
-        self._latest[name, data] = memory
+        self._latest[name, kind] = memory
         return memory if memory.ndim == len(spec.shape) else Blocked(memory, spec.shape, spec.layout)
 
-    def _changed_input(self, kernel: Bindable, arrays: dict[str, Tensor], data: int) -> str:
+    def _changed_input(self, kernel: Bindable, arrays: dict[str, Tensor], kind: Kind) -> str:
         """Repairs what it finds, or the next kernel would take the blame."""
         fault = ""
         for name, spec in kernel.inputs.items():
-            if _checksum(in_memory_order(arrays[name], spec)) != self._checksums[name, spec, data]:
-                self._dataset(data).fill(name, arrays[name], spec)
+            if _checksum(in_memory_order(arrays[name], spec)) != self._checksums[name, spec, kind]:
+                self._dataset(kind).fill(name, arrays[name], spec)
                 fault = f"the kernel wrote to its input {name}"
         return fault
 
 
 def _checksum(memory: NDArray[Any]) -> int:
     octets = memory.reshape(-1).view(np.uint8)
-    tail = len(octets) % 8
-    return hash((int(octets[: len(octets) - tail].view(np.uint64).sum()), octets[len(octets) - tail :].tobytes()))
+    words, tail = np.split(octets, [len(octets) // 8 * 8])
+    sums = (int(ufunc.reduce(words.view(np.uint64))) for ufunc in (np.add, np.bitwise_xor))
+    return hash((*sums, tail.tobytes()))
 
 
 def required_bytes(problem: Problem) -> int:
     """About the most memory that checking and timing take, with one choice of layouts and without the kernel's own."""
     inputs, outputs = (sum(spec.nbytes for spec in specs.values()) for specs in (problem.inputs, problem.outputs))
-    small, sizes = shrink(problem)
-    elements = sum(math.prod(spec.shape) for spec in small.tensors.values())
-    indices = _INDEX_BYTES * sum(axis.size for axis in sizes)
-    # Inputs are held for each dataset. The limits of the outputs' distinct rows take about as much as the outputs.
-    return 3 * inputs + 2 * outputs + indices + _REFERENCE_BYTES * elements
+    results = sum(math.prod(spec.shape) for spec in problem.outputs.values())
+    small, sizes, _ = shrink(problem, Kind.REAL.value)
+    per_dataset = inputs + _INDEX_BYTES * sum(axis.size for axis in sizes) + _LIMIT_BYTES * min(results, HELD_ELEMENTS)
+    reference = _REFERENCE_BYTES * sum(math.prod(spec.shape) for spec in small.tensors.values())
+    return len(Kind) * per_dataset + outputs + reference

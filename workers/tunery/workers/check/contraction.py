@@ -95,6 +95,7 @@ def _inputs(problem: Contraction, source: Source) -> Arrays:
         arrays[f"{entry.tensor}_scales"] = source.scales(specs[f"{entry.tensor}_scales"], size)
     arrays |= _factors(problem, source, arrays)
     first, second = list(specs)[:2]
+    arrays[first] = source.periodic(arrays[first])
     deviation = math.prod(map(_rms, reference.factors(problem, as_reals(arrays)))) * math.sqrt(problem.reduction) or 1.0
     wanted = _INTEGER_DEVIATION if integer_dst and "dst_scales" not in specs else 1.0
     adjustable = (name for name in ("weights_scales", "src_scales", second, first) if name in specs)

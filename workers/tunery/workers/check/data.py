@@ -1,6 +1,7 @@
 """Random inputs. `whole` data are small integers, on which direct algorithms are exact; the others are real."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,16 @@ _EXACT_IN_F32 = 1 << 24
 class Source:
     """Draws tensors in their own types."""
 
-    def __init__(self, random: np.random.Generator, whole: bool) -> None:
+    def __init__(self, random: np.random.Generator, whole: bool, periods: Mapping[int, int]) -> None:
         self.random = random
         self.whole = whole
+        self._periods = periods
+
+    def periodic(self, first_input: NDArray[Any]) -> NDArray[Any]:
+        """As the fold needs it."""
+        for axis, period in self._periods.items():
+            first_input = first_input.take(np.arange(first_input.shape[axis]) % period, axis)
+        return first_input
 
     def uniform(self, shape: tuple[int, ...], least: float, most: float) -> NDArray[Any]:
         return np.asarray(self.random.random(shape, np.float32) * np.float32(most - least) + np.float32(least))

@@ -1,6 +1,7 @@
 """One set of inputs for a problem, and the judgement of the outputs that a kernel gives for it."""
 
 import math
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -13,20 +14,29 @@ from tunery.primitives.problem import Problem, TensorSpec
 from tunery.workers.check import contraction, streaming
 from tunery.workers.check.data import Source
 from tunery.workers.check.folding import fold
-from tunery.workers.check.unfolding import Unfolded, corner, in_memory_order, position
+from tunery.workers.check.unfolding import Unfolded, distinct_slices, in_memory_order, position
 
 _POISONED_PADDING = 77
 
 
+class Kind(Enum):
+    """Each is the period that a very large image has in it: a prime of its own, which no kernel's tile matches."""
+
+    REAL = 17
+    WHOLE = 13
+    OTHER_REAL = 11
+
+
 class Dataset:
-    def __init__(self, problem: Problem, whole: bool, random: np.random.Generator, work: int) -> None:
-        folded = fold(problem, random, work)
+    def __init__(self, problem: Problem, kind: Kind, seed: int, work: int) -> None:
+        random, whole = np.random.default_rng([seed, kind.value]), kind is Kind.WHOLE
+        folded = fold(problem, random, kind.value, work)
         self.name = "integer data" if whole else "real data"
         self.is_folded = folded.problem is not problem
         self._indices = folded.indices
         prepare: Any = contraction.prepare if isinstance(problem, Contraction) else streaming.prepare
         with np.errstate(all="ignore"):
-            self._arrays, self._expectations = prepare(folded.problem, Source(random, whole))
+            self._arrays, self._expectations = prepare(folded.problem, Source(random, whole, folded.periods))
         self._limits: dict[str, tuple[TensorSpec, Unfolded, Unfolded]] = {}
 
     def fill(self, name: str, tensor: Tensor, spec: TensorSpec) -> None:
@@ -44,7 +54,7 @@ class Dataset:
         """An output's relative L2 error, and what is wrong with it, if anything."""
         expectation = self._expectations[name]
         with np.errstate(all="ignore"):
-            error, used = expectation.errors(corner(tensor, spec, expectation.value.shape))
+            error, used = expectation.errors(distinct_slices(tensor, spec, self._indices[name]))
             fault = self._first_outlier(name, in_memory_order(tensor, spec), spec)
         if not fault and used > 1:
             fault = f"{name} has a relative L2 error of {error:.2g}, {used:.3g} times its bound"

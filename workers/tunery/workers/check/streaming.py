@@ -24,6 +24,8 @@ def prepare(problem: Problem, source: Source) -> tuple[Arrays, dict[str, Expecta
     for name, spec in problem.tensors.items():
         if name not in arrays and (name in problem.inputs or (name == "dst" and problem.reads_dst)):
             arrays[name] = _draw(problem, name, spec, source)
+    first = next(iter(problem.inputs))
+    arrays[first] = source.periodic(arrays[first])
     balls = {name: Ball(values) for name, values in as_reals(arrays).items()}
     if isinstance(problem, BatchNorm | LayerNorm):
         # Lets a kernel fold the statistics into one multiplication and one addition per element.

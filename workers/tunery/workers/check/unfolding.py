@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +13,8 @@ from tunery.primitives.problem import TensorSpec
 from tunery.workers.check.folding import Indices
 
 _PIECE = 1 << 16  # elements: few enough to stay in the cache, and enough to hide Python's overhead
+_LONGEST_ROW = 1 << 18  # that is made in one go
+HELD_ELEMENTS = 1 << 23  # at most, of rows that are made once and used wherever they repeat
 
 
 def layout_of(spec: TensorSpec) -> Layout:
@@ -27,55 +27,67 @@ def in_memory_order(tensor: Tensor, spec: TensorSpec) -> NDArray[Any]:
 
 
 class Unfolded:
-    """A whole tensor's storage, made piece by piece along its outermost axis so that it is never held at once."""
+    """A whole tensor's storage, made piece by piece so that it is never held at once."""
 
     def __init__(self, small: NDArray[Any], indices: Indices, spec: TensorSpec, padding: float = 0) -> None:
-        self._small, self._indices, self._padding = small, dict(indices), padding
+        self._small, self._indices, self._shape, self._padding = small, indices, spec.shape, padding
         self._layout = layout_of(spec)
-        outermost = next((axis for axis in self._layout.order if spec.shape[axis] > 1), None)
-        self._axis = None if outermost is None or self._layout.block(outermost) > 1 else outermost
-        if self._axis is not None:
-            self._order = self._indices.pop(self._axis, None)
-            self._step = max(1, _PIECE * spec.shape[self._axis] // math.prod(spec.shape))
+        self._axes = [axis for axis in self._layout.order if spec.shape[axis] > 1]
+        self._distinct_rows = None
+        if self._axes and (outer := self._axes[0]) in indices and self._layout.block(outer) == 1:
+            count = small.shape[outer]
+            if count * self._size(self._axes[1:]) <= HELD_ELEMENTS:
+                self._distinct_rows = self._expanded(small, self._axes[1:]).reshape(count, -1)
 
     def pieces(self, memory: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any], NDArray[Any]]]:
         """Consecutive pieces of `memory`, each with its offset and with the values that belong there."""
         flat, offset = memory.reshape(-1), 0
-        for run in self._runs():
+        for run in self._runs(self._small, self._axes):
             for values in np.array_split(run.reshape(-1), max(1, run.size // _PIECE)):
                 yield offset, flat[offset : offset + len(values)], values
                 offset += len(values)
 
-    def _runs(self) -> Iterator[NDArray[Any]]:
-        if self._axis is None:
-            yield self._expanded(self._small)
-        elif self._order is None:
-            starts = range(self._step, self._small.shape[self._axis], self._step)
-            yield from map(self._expanded, np.split(self._small, starts, self._axis))
-        else:
-            for start in range(0, len(self._order), self._step):
-                rows = self._order[start : start + self._step]
-                yield self._distinct_rows[rows[0] if len(rows) == 1 else rows]
-
-    @cached_property
-    def _distinct_rows(self) -> NDArray[Any]:
-        return self._expanded(self._small).reshape(self._small.shape[self._axis or 0], -1)
-
-    def _expanded(self, values: NDArray[Any]) -> NDArray[Any]:
-        """Unfolded along every axis but the outermost, and in storage order."""
-        layout = self._layout
-        for axis, index in self._indices.items():
-            if layout.block(axis) > 1:
-                values = values.take(index, axis)
-        values = _laid_out(values, layout, self._padding)
-        for place, axis in reversed(list(enumerate(layout.order))):
-            if axis in self._indices and layout.block(axis) == 1:
-                values = values.take(self._indices[axis], place)
-        return values
-
     def write(self, memory: NDArray[Any]) -> None:
         for _, piece, values in self.pieces(memory):
             piece[...] = values
+
+    def _runs(self, values: NDArray[Any], axes: list[int]) -> Iterator[NDArray[Any]]:
+        """Unfolds `axes`, which lie in memory in this order."""
+        if len(axes) < 2 and self._size(axes) <= _PIECE:
+            yield self._expanded(values, axes)
+            return
+        axis, *inner = axes
+        block, row = self._layout.block(axis), self._size(inner)
+        step = block * max(1, _PIECE // (block * row))
+        for start in range(0, self._shape[axis], step):
+            stop = min(start + step, self._shape[axis])
+            rows = self._indices[axis][start:stop] if axis in self._indices else np.arange(start, stop)
+            if self._distinct_rows is not None:
+                yield self._distinct_rows[rows[0] if len(rows) == 1 else rows]
+            elif row > _LONGEST_ROW:
+                yield from self._runs(_taken(values, rows, axis), inner)
+            else:
+                yield self._expanded(_taken(values, rows, axis), inner)
+
+    def _size(self, axes: list[int]) -> int:
+        return math.prod(self._shape[axis] for axis in axes)
+
+    def _expanded(self, values: NDArray[Any], axes: list[int]) -> NDArray[Any]:
+        """Unfolded along `axes`, and in storage order."""
+        layout, folded = self._layout, [axis for axis in reversed(axes) if axis in self._indices]
+        for axis in folded:
+            if layout.block(axis) > 1:
+                values = _taken(values, self._indices[axis], axis)
+        values = _laid_out(values, layout, self._padding)
+        for axis in folded:
+            if layout.block(axis) == 1:
+                values = values.take(self._indices[axis], layout.order.index(axis))
+        return values
+
+
+def _taken(values: NDArray[Any], index: NDArray[np.intp], axis: int) -> NDArray[Any]:
+    """Unlike `take`, it does not first copy a strided array whole."""
+    return values[(slice(None),) * axis + (index,)]
 
 
 def _laid_out(values: NDArray[Any], layout: Layout, padding: float) -> NDArray[Any]:
@@ -106,9 +118,14 @@ def position(spec: TensorSpec, offset: int) -> tuple[int, ...]:
     return tuple(index)
 
 
-def corner(tensor: Tensor, spec: TensorSpec, shape: tuple[int, ...]) -> NDArray[Any]:
-    """The leading `shape` of a tensor."""
-    if isinstance(tensor, Blocked):
-        blocks = tensor.data[tuple(map(slice, layout_of(spec).storage_shape(shape)))]
-        return np.asarray(replace(tensor, data=blocks, shape=shape))
-    return tensor[tuple(map(slice, shape))]
+def distinct_slices(tensor: Tensor, spec: TensorSpec, indices: Indices) -> NDArray[Any]:
+    """The small tensor, from the first place at which each of its slices occurs."""
+    layout = layout_of(spec)
+    firsts = {axis: np.unique(index, return_index=True)[1] for axis, index in indices.items()}
+    extent = tuple(int(firsts[axis][-1]) + 1 if axis in firsts else size for axis, size in enumerate(spec.shape))
+    memory = in_memory_order(tensor, spec)[tuple(map(slice, layout.storage_shape(extent)))]
+    for axis, first in firsts.items():
+        if len(first) < extent[axis]:  # only on an axis that a window slides along, which is never blocked
+            memory = _taken(memory, first, layout.order.index(axis))
+    shape = tuple(len(firsts[axis]) if axis in firsts else size for axis, size in enumerate(spec.shape))
+    return np.asarray(Blocked(memory, shape, layout.tag))
