@@ -19,8 +19,8 @@ if(TUNERY_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-# core/ is compiled once, and every other folder once per instruction set, each into its own namespace.
-file(GLOB core_sources CONFIGURE_DEPENDS src/core/*.cpp)
+# core/ and geometry/ are compiled once, and every other folder once per instruction set, each into its own namespace.
+file(GLOB core_sources CONFIGURE_DEPENDS src/core/*.cpp src/geometry/*.cpp)
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/*.cpp)
 list(REMOVE_ITEM kernel_sources ${core_sources})
 

@@ -22,12 +22,13 @@ inline void parallel(int parts, const Body& body) {
 struct Range {
   Index begin, end;
   Index size() const { return end - begin; }
+  // One of `parts` near-equal runs.
+  Range part(Index parts, Index index) const {
+    const Index base = size() / parts, extra = size() % parts, first = begin + index * base + std::min(index, extra);
+    return {first, first + base + (index < extra)};
+  }
 };
 
-// One of `parts` near-equal runs of `count` items.
-inline Range share(Index count, Index parts, Index part) {
-  const Index base = count / parts, extra = count % parts;
-  return {part * base + std::min(part, extra), (part + 1) * base + std::min(part + 1, extra)};
-}
+inline Range share(Index count, Index parts, Index part) { return Range{0, count}.part(parts, part); }
 
 }  // namespace tunery

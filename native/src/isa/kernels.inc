@@ -1,5 +1,9 @@
 // Kernels that multiply by weights.
 TUNERY_KERNEL(peak)
+TUNERY_KERNEL(direct)
+TUNERY_KERNEL(direct_gradient)
+TUNERY_KERNEL(winograd)
+TUNERY_KERNEL(winograd_gradient)
 
 // Kernels that stream memory.
 TUNERY_KERNEL(batch_norm)

@@ -5,6 +5,9 @@ import importlib.metadata
 from typing import Any
 
 from tunery.native import _core
+from tunery.native.contraction.direct import Direct
+from tunery.native.contraction.direct_gradient import DirectGradient
+from tunery.native.contraction.winograd import Winograd, WinogradGradient
 from tunery.native.solver import Solver
 from tunery.native.solvers import eltwise, norm, pointwise, pool, softmax
 from tunery.primitives.errors import InvalidConfig, Unsupported
@@ -52,7 +55,7 @@ def _applies(solver: Solver[Any], problem: Problem, target: Target) -> bool:
 
 
 # Solvers that multiply by weights.
-register()
+register(Direct(), DirectGradient(), Winograd(), WinogradGradient())
 
 # Solvers that stream memory.
 register(eltwise.EltwiseSolver(), pointwise.EltwiseChainSolver())

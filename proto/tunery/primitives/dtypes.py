@@ -1,18 +1,24 @@
 """Element types, under the names that oneDNN gives them."""
 
+import importlib
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-NUMPY_TYPES: dict[str, np.dtype[Any]] = {
-    "f32": np.dtype(np.float32),
-    "bf16": np.dtype(ml_dtypes.bfloat16),
-    "f16": np.dtype(np.float16),
-    "s32": np.dtype(np.int32),
-    "s8": np.dtype(np.int8),
-    "u8": np.dtype(np.uint8),
-}
-ALL_TYPES = tuple(NUMPY_TYPES)
+TYPE_BYTES = {"f32": 4, "bf16": 2, "f16": 2, "s32": 4, "s8": 1, "u8": 1}
+ALL_TYPES = tuple(TYPE_BYTES)
 FLOAT_TYPES = ("f32", "bf16", "f16")
 INT8_TYPES = ("s8", "u8")
+
+
+class _NumpyTypes(dict[str, np.dtype[Any]]):
+    """Looks bf16 up on first use: ml_dtypes takes most of a second to import, which commands need not pay."""
+
+    def __missing__(self, name: str) -> np.dtype[Any]:
+        self[name] = np.dtype({"bf16": importlib.import_module("ml_dtypes").bfloat16}[name])
+        return self[name]
+
+
+NUMPY_TYPES = _NumpyTypes(
+    f32=np.dtype("f4"), f16=np.dtype("f2"), s32=np.dtype("i4"), s8=np.dtype("i1"), u8=np.dtype("u1")
+)

@@ -13,7 +13,7 @@ import numpy as np
 
 from tunery.primitives import checks
 from tunery.primitives.attributes import Binary, PostOp, Quantization, Sum, broadcast_shape
-from tunery.primitives.dtypes import NUMPY_TYPES
+from tunery.primitives.dtypes import NUMPY_TYPES, TYPE_BYTES
 from tunery.primitives.errors import InvalidProblem
 from tunery.primitives.layouts import ANY, PLAIN, canonical_layout, parse_layout
 
@@ -41,7 +41,7 @@ class TensorSpec:
     def nbytes(self) -> int:
         known = self.shape and self.layout != ANY
         storage = parse_layout(self.layout, len(self.shape)).storage_shape(self.shape) if known else self.shape
-        return math.prod(storage) * self.dtype.itemsize
+        return math.prod(storage) * TYPE_BYTES[self.type]
 
 
 Tensors = Mapping[str, TensorSpec]

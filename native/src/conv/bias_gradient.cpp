@@ -1,0 +1,59 @@
+#include "conv/bias_gradient.h"
+
+#include "conv/boxes.h"
+#include "conv/coefficients.h"
+
+namespace tunery::TUNERY_ISA {
+namespace {
+
+constexpr Index kPositions = 64, kChannels = 64;
+
+BoxGrid small_boxes(const Extents& size) {
+  Extents extent;
+  Index room = kPositions;
+  for (int axis = kAxes; axis-- > 0; room /= extent[axis]) extent[axis] = std::min(size[axis], room);
+  return BoxGrid(size, extent);
+}
+
+}  // namespace
+
+// A transposed convolution's diff_dst plays the role of src.
+BiasGradient::BiasGradient(const Convolution& conv, const Params& params, int threads)
+    : slot_(int(params["slot"].integer())),
+      threads_(threads),
+      type_(params["type"].dtype()),
+      view_(params["of_dst"].flag() ? conv.dst : conv.src),
+      channels_(conv.groups * (params["of_dst"].flag() || conv.depthwise ? conv.out_channels : conv.in_channels)),
+      grid_(small_boxes(params["of_dst"].flag() ? conv.outputs() : conv.inputs())) {}
+
+Index BiasGradient::part_floats() const { return round_up(channels_, kChannels) + kPositions * kChannels; }
+
+Index BiasGradient::scratch_bytes() const { return 4 * threads_ * part_floats(); }
+
+void BiasGradient::run(Addresses tensors, char* scratch) const {
+  float* const parts = reinterpret_cast<float*>(scratch);
+  parallel(threads_, [&](int part) {
+    float *const sums = parts + part * part_floats(), *const values = sums + round_up(channels_, kChannels);
+    fill(sums, channels_, 0);
+    const Range boxes = share(grid_.count(), threads_, part);
+    for (Index index = boxes.begin; index < boxes.end; ++index) {
+      const Box box = grid_.box(grid_.coordinates(index));
+      for (Index first = 0; first < channels_; first += kChannels) {
+        const Range channels{first, std::min(first + kChannels, channels_)};
+        load_box(view_, tensors[view_.slot], box, channels, values, dense_strides(box.count, kChannels));
+        for_each_vector(channels.size(), [&](Index at, auto lanes) {
+          Vec sum{};
+          for (Index position = volume(box.count); position-- > 0;)
+            sum += load(values + position * kChannels + at, lanes);
+          store(sums + first + at, load(sums + first + at) + sum);
+        });
+      }
+    }
+  });
+  for (int part = 1; part < threads_; ++part)
+    for (Index at = 0; at < channels_; at += kLanes)
+      store(parts + at, load(parts + at) + load(parts + part * part_floats() + at));
+  store_block(parts, 0, 1, channels_, {type_, tensors[slot_], 0, 1});
+}
+
+}  // namespace tunery::TUNERY_ISA

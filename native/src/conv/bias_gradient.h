@@ -1,0 +1,25 @@
+// Sums a tensor over everything but its channels.
+#pragma once
+
+#include "geometry/convolution.h"
+
+namespace tunery::TUNERY_ISA {
+
+class BiasGradient {
+ public:
+  BiasGradient(const Convolution& conv, const Params& params, int threads);
+
+  Index scratch_bytes() const;
+  void run(Addresses tensors, char* scratch) const;
+
+ private:
+  Index part_floats() const;
+
+  int slot_, threads_;
+  DType type_;
+  View view_;
+  Index channels_;
+  BoxGrid grid_;
+};
+
+}  // namespace tunery::TUNERY_ISA

@@ -1,0 +1,192 @@
+#include "conv/epilogue.h"
+
+#include "conv/boxes.h"
+#include "conv/coefficients.h"
+
+namespace tunery::TUNERY_ISA {
+namespace {
+
+void scale_and_shift(float* values, Index count, Index width, Index columns, const float* scale, const float* shift) {
+  for (Index column = 0; column < columns; column += kLanes) {
+    const Vec factor = scale ? load(scale + column) : broadcast(1), offset = load(shift + column);
+    for (Index at = column; at < count; at += width) store(values + at, fma(load(values + at), factor, offset));
+  }
+}
+
+// `out` is a copy, which no store can alias.
+template <DType T>
+void finish_rows(const Output out, const float* from, Index pitch, Index rows, Index columns, Index step) {
+  for (Index row = 0, start = 0; row < rows; ++row, from += pitch, start += step)
+    for_each_vector(columns, [&](Index at, auto lanes) {
+      const Index offset = start + at * size_of(T);
+      Vec value = load(from + at);
+      if (out.scale) value *= load(out.scale + at);
+      if (out.bias) value += load(out.bias + at);
+      if (out.addend) value = fma(load<T>(out.addend + offset, lanes), broadcast(out.addend_scale), value);
+      if (out.relu) value = max(Vec{}, value);
+      if (out.dst_scale) value = fma(value, load(out.dst_scale + at), load(out.dst_zero_point + at));
+      store<T>(out.data + offset, value, lanes);
+    });
+}
+
+}  // namespace
+
+Epilogue::Epilogue(const Convolution& conv, const Params& attributes)
+    : conv_(conv),
+      dst_(conv.dst),
+      raw_(attributes["raw"].flag()),
+      src_scale_(Coefficients::optional(attributes, "src_scales")),
+      weights_scales_(Coefficients::optional(attributes, "weights_scales")),
+      bias_(Coefficients::optional(attributes, "bias")),
+      dst_scales_(Coefficients::optional(attributes, "dst_scales")),
+      dst_zero_points_(Coefficients::optional(attributes, "dst_zero_points")) {
+  if (raw_) dst_.type = DType::f32;  // The bits of s32 sums pass through unchanged.
+  for (const Params& step : attributes["post_ops"].items()) steps_.push_back(parse_step(step));
+  recognize_short_chain();
+}
+
+Epilogue::Step Epilogue::parse_step(const Params& params) {
+  Step step;
+  if (!params.has("operand")) {
+    step.activation.emplace(params);
+    return step;
+  }
+  const std::string names[] = {"add", "sub", "mul", "div", "min", "max", "sum"};
+  step.combine = Combine(std::find(std::begin(names), std::end(names), params["algorithm"].text()) - names);
+  step.operand.emplace(params["operand"]);
+  if (step.combine == Combine::sum) step.scale = params["scale"].real(), step.zero_point = params["zero_point"].real();
+  return step;
+}
+
+void Epilogue::recognize_short_chain() {
+  auto step = steps_.begin();
+  if (step != steps_.end() && step->operand && (step->combine == Combine::add || step->combine == Combine::sum)) {
+    const View& view = *step->operand;
+    if (step->zero_point == 0 && view.type == dst_.type && view.channels_adjacent() && view.strides == dst_.strides &&
+        view.batch_strides == dst_.batch_strides)
+      addend_ = &*step++;
+  }
+  if (step != steps_.end() && step->activation) {
+    const Activation& activation = *step->activation;
+    relu_ = activation.algorithm == Activation::Algorithm::relu && activation.alpha == 0 && activation.scale == 1;
+    step += relu_;
+  }
+  short_chain_ = step == steps_.end() && dst_.channels_adjacent();
+  // Saturating to u8 is a relu already.
+  if (dst_.type == DType::u8 && !dst_scales_ && !dst_zero_points_) relu_ = false;
+}
+
+Epilogue::Columns Epilogue::prepare(Addresses tensors, Range channels, float* scratch) const {
+  const Index width = round_up(channels.size(), kLanes);
+  const auto gather = [&](const std::optional<Coefficients>& from, float otherwise) {
+    float* const to = std::exchange(scratch, scratch + width);
+    from ? load_coefficients(*from, tensors, 0, channels, to) : fill(to, width, otherwise);
+    return to;
+  };
+  Columns columns{channels.begin, nullptr, nullptr, nullptr, nullptr};
+  if (src_scale_ || weights_scales_) {
+    float* const scale = gather(weights_scales_, 1);
+    if (src_scale_) {
+      const float factor = load_scalar(src_scale_->type, tensors[src_scale_->slot]);
+      for (Index at = 0; at < width; at += kLanes) store(scale + at, load(scale + at) * factor);
+    }
+    columns.scale = scale;
+  }
+  if (bias_ || columns.scale) columns.bias = gather(bias_, 0);
+  if (dst_scales_ || dst_zero_points_) {
+    float* const scale = gather(dst_scales_, 1);
+    for (Index at = 0; at < width; at += kLanes) store(scale + at, 1.f / load(scale + at));
+    columns.dst_scale = scale;
+    columns.dst_zero_point = gather(dst_zero_points_, 0);
+  }
+  return columns;
+}
+
+bool Epilogue::fits_in_registers(Dot dot) const {
+  return short_chain_ && can_store(dot, dst_.type) && (is_integer(dot) || (!dst_scales_ && !dst_zero_points_));
+}
+
+Output Epilogue::to_dst(Addresses tensors, Index entry, const Box& box, const Columns& columns, Index channel) const {
+  const Index offset = conv_.batch_offset(entry, dst_.batch_strides) + inner(box.begin, dst_.strides) + channel;
+  const auto from_channel = [&](const float* values) { return values ? values + (channel - columns.first) : nullptr; };
+  return {dst_.base(tensors, offset),
+          dst_.type,
+          raw_,
+          from_channel(columns.scale),
+          from_channel(columns.bias),
+          addend_ ? addend_->operand->base(tensors, offset) : nullptr,
+          addend_ ? addend_->scale : 1,
+          relu_,
+          from_channel(columns.dst_scale),
+          from_channel(columns.dst_zero_point)};
+}
+
+Output Epilogue::to_scratch(float* values) const { return {reinterpret_cast<char*>(values), DType::f32, raw_}; }
+
+void Epilogue::finish(Addresses tensors, Index entry, const Box& box, Range channels, const Columns& columns,
+                      float* values, const Extents& extent, Index width, float* spare) const {
+  const Extents pitches = dense_strides(extent, width);
+  if (short_chain_)
+    return finish_short_chain(to_dst(tensors, entry, box, columns, channels.begin), box, channels.size(), values,
+                              pitches);
+  const Index count = volume(extent) * width, first = channels.begin - columns.first;
+  if (columns.bias)
+    scale_and_shift(values, count, width, channels.size(), columns.scale ? columns.scale + first : nullptr,
+                    columns.bias + first);
+  for (const Step& step : steps_) {
+    if (step.activation) {
+      step.activation->apply(values, count);
+      continue;
+    }
+    const View& operand = *step.operand;
+    // Garbage in the unused lanes could be subnormal, which is slow.
+    if (channels.size() != width || box.count != extent) fill(spare, count, 1);
+    load_box(operand, operand.base(tensors, conv_.batch_offset(entry, operand.batch_strides)), box, channels, spare,
+             pitches);
+    combine(step, values, spare, count);
+  }
+  if (columns.dst_scale)
+    scale_and_shift(values, count, width, channels.size(), columns.dst_scale + first, columns.dst_zero_point + first);
+  char* const base = dst_.base(tensors, conv_.batch_offset(entry, dst_.batch_strides));
+  store_box(values, pitches, dst_, base, box, channels);
+  if (channels.end == conv_.groups * conv_.out_channels) clear_block_padding(dst_, base, box, channels.end);
+}
+
+void Epilogue::finish_short_chain(const Output& output, const Box& box, Index columns, const float* values,
+                                  const Extents& pitches) const {
+  for_each_block(dst_, output.data, {{}, box.count}, {0, columns}, pitches,
+                 [&](const Block& block, Index rows, Index, Index offset, Index pitch, Index) {
+                   Output out = output;
+                   if (out.addend) out.addend += block.data - out.data;
+                   out.data = block.data;
+                   with_dtype(out.type, [&](auto type) {
+                     finish_rows<decltype(type)::value>(out, values + offset, pitch, rows, columns,
+                                                        block.row_stride * size_of(out.type));
+                   });
+                 });
+}
+
+void Epilogue::combine(const Step& step, float* values, const float* operand, Index count) {
+  const auto each = [&](auto operation) {
+    for (Index at = 0; at < count; at += kLanes) store(values + at, operation(load(values + at), load(operand + at)));
+  };
+  const Vec scale = broadcast(step.scale), zero_point = broadcast(step.zero_point);
+  switch (step.combine) {
+    case Combine::add:
+      return each([](Vec a, Vec b) { return a + b; });
+    case Combine::sub:
+      return each([](Vec a, Vec b) { return a - b; });
+    case Combine::mul:
+      return each([](Vec a, Vec b) { return a * b; });
+    case Combine::div:
+      return each([](Vec a, Vec b) { return a / b; });
+    case Combine::min:
+      return each([](Vec a, Vec b) { return a != a ? a : min(a, b); });
+    case Combine::max:
+      return each([](Vec a, Vec b) { return a != a ? a : max(a, b); });
+    case Combine::sum:
+      return each([&](Vec a, Vec b) { return fma(b - zero_point, scale, a); });
+  }
+}
+
+}  // namespace tunery::TUNERY_ISA

@@ -1,0 +1,57 @@
+// Everything between a finished sum and dst: scales, bias, post-ops, the output's scale and zero point, and one
+// rounding. The common chains run on the tile's registers; the rest run on a block of f32 while it is still in cache.
+#pragma once
+
+#include "eltwise/activation.h"
+#include "gemm/microkernel.h"
+
+namespace tunery::TUNERY_ISA {
+
+class Epilogue {
+ public:
+  Epilogue(const Convolution& conv, const Params& attributes);
+
+  // The per-column values of a range of dst's channels, gathered once for all rows.
+  struct Columns {
+    Index first;
+    const float *scale, *bias, *dst_scale, *dst_zero_point;
+  };
+  static Index columns_bytes(Index columns) { return 4 * 4 * round_up(columns, kLanes); }
+  Columns prepare(Addresses tensors, Range channels, float* scratch) const;
+
+  // Whether the microkernel can do all of it after this product. If so, `to_dst` says how.
+  bool fits_in_registers(Dot dot) const;
+  Output to_dst(Addresses tensors, Index entry, const Box& box, const Columns& columns, Index channel) const;
+
+  // Otherwise the sums go to f32 scratch, as `to_scratch` says or by other means, and `finish` takes them to dst.
+  Output to_scratch(float* values) const;
+  // `values` is a box of `extent` positions, each `width` floats. It is overwritten, and `spare` is as large.
+  void finish(Addresses tensors, Index entry, const Box& box, Range channels, const Columns& columns, float* values,
+              const Extents& extent, Index width, float* spare) const;
+
+ private:
+  enum class Combine { add, sub, mul, div, min, max, sum };
+  struct Step {
+    std::optional<Activation> activation;
+    std::optional<View> operand;
+    Combine combine = Combine::sum;
+    float scale = 1, zero_point = 0;
+  };
+
+  static Step parse_step(const Params& params);
+  static void combine(const Step& step, float* values, const float* operand, Index count);
+  void recognize_short_chain();
+  void finish_short_chain(const Output& output, const Box& box, Index columns, const float* values,
+                          const Extents& pitches) const;
+
+  const Convolution& conv_;
+  View dst_;
+  bool raw_;
+  std::optional<Coefficients> src_scale_, weights_scales_, bias_, dst_scales_, dst_zero_points_;
+  std::vector<Step> steps_;
+  // A short chain is at most one addend that is laid out like dst, then at most a relu, into adjacent channels.
+  bool short_chain_ = false, relu_ = false;
+  const Step* addend_ = nullptr;
+};
+
+}  // namespace tunery::TUNERY_ISA

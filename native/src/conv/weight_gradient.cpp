@@ -1,0 +1,78 @@
+#include "conv/weight_gradient.h"
+
+#include "isa/convert.h"
+
+namespace tunery::TUNERY_ISA {
+
+WeightGradient::WeightGradient(const Params& params, Index (*rows_per_channel)(const Convolution&, const Params&))
+    : conv_(params["convolution"]),
+      dot_(parse_dot(params["config"]["dot"].text())),
+      microkernel_(params["config"], dot_, conv_.depthwise),
+      width_(microkernel_.width()),
+      panels_(ceil_div(conv_.out_channels, width_)),
+      block_channels_(std::min(conv_.in_channels, params["config"]["block_channels"].integer())),
+      block_panels_(std::min(panels_, params["config"]["block_panels"].integer())),
+      threads_(int(params["config"]["threads"].integer())),
+      splits_(params["config"]["splits"].integer()),
+      rows_per_channel_(rows_per_channel(conv_, params["config"])),
+      channel_blocks_(ceil_div(conv_.in_channels, block_channels_)),
+      column_blocks_(ceil_div(panels_, block_panels_)),
+      tasks_(conv_.groups * channel_blocks_ * column_blocks_) {
+  if (params.has("bias_gradient")) bias_.emplace(conv_, params["bias_gradient"], threads_);
+}
+
+// An unsplit task is finished at once, so its sums are only the thread's own.
+Index WeightGradient::sums_bytes() const {
+  return 4 * (splits() > 1 ? splits() * tasks_ : threads_) * block_panels_ * panel_floats();
+}
+
+Index WeightGradient::scratch_bytes() const {
+  return std::max(threads_ * thread_bytes() + sums_bytes(), bias_ ? bias_->scratch_bytes() : 0);
+}
+
+WeightGradient::Task WeightGradient::task(Index index) const {
+  const Index first = index / column_blocks_ % channel_blocks_ * block_channels_;
+  return {index / column_blocks_ / channel_blocks_,
+          {first, std::min(first + block_channels_, conv_.in_channels)},
+          share(panels_, column_blocks_, index % column_blocks_)};
+}
+
+void WeightGradient::run(Addresses tensors, const char*, char* scratch) const {
+  const Index task_floats = block_panels_ * panel_floats(), split_count = splits();
+  float* const all_sums = floats(scratch + threads_ * thread_bytes());
+  const auto finish_panel = [&](const Task& some, Index panel, float* sums, int part) {
+    const Index index = some.panels.begin + panel;
+    finish(tensors, some, columns_of({index, index + 1}), sums, scratch + part * thread_bytes());
+  };
+  parallel(threads_, [&](int part) {
+    const Range items = share(split_count * tasks_, threads_, part);
+    for (Index item = items.begin; item < items.end; ++item) {
+      const Task some = task(item % tasks_);
+      float* const sums = all_sums + (split_count > 1 ? item : part) * task_floats;
+      accumulate(tensors, some, share(units(), split_count, item / tasks_), sums, scratch + part * thread_bytes());
+      if (split_count > 1) continue;
+      for (Index panel = 0; panel < some.panels.size(); ++panel)
+        finish_panel(some, panel, sums + panel * panel_floats(), part);
+    }
+  });
+  if (split_count > 1)
+    parallel(threads_, [&](int part) {
+      const Range items = share(tasks_ * block_panels_, threads_, part);
+      for (Index item = items.begin; item < items.end; ++item) {
+        const Task some = task(item / block_panels_);
+        const Index panel = item % block_panels_, index = some.panels.begin + panel;
+        if (index >= some.panels.end) continue;
+        float* const sums = all_sums + item * panel_floats();
+        const Index count =
+            rows_per_channel_ * some.channels.size() * round_up(columns_of({index, index + 1}).size(), kLanes);
+        for (Index split = 1; split < split_count; ++split) {
+          const float* const other = sums + split * tasks_ * task_floats;
+          for (Index at = 0; at < count; at += kLanes) store(sums + at, load(sums + at) + load(other + at));
+        }
+        finish_panel(some, panel, sums, part);
+      }
+    });
+  if (bias_) bias_->run(tensors, scratch);
+}
+
+}  // namespace tunery::TUNERY_ISA

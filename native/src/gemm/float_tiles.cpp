@@ -1,0 +1,12 @@
+#include "gemm/tile.h"
+
+namespace tunery::TUNERY_ISA {
+
+template const TileTable& dense_tiles<Dot::f32>();
+#ifdef __AVX512F__
+template const TileTable& dense_tiles<Dot::bf16>();
+#endif
+
+const TileTable& diagonal_tiles() { return kTiles<Dot::f32, true>; }
+
+}  // namespace tunery::TUNERY_ISA

@@ -1,0 +1,127 @@
+// The one form that matmul, inner product and every convolution take before they reach a kernel:
+//
+//   dst[matrix][position][out channel] = sum over taps and in channels of src[...][in channel] * weights[...]
+//
+// A position has four axes: images, depth, height and width. A matmul's rows are its images. A matrix is one group
+// of one batch entry. The gradient of the data is the same sum with mirrored weights; see contraction/lowering.py.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "core/kernel.h"
+#include "core/parallel.h"
+
+namespace tunery {
+
+constexpr int kAxes = 4;
+using Extents = std::array<Index, kAxes>;
+
+inline Index volume(const Extents& counts) { return counts[0] * counts[1] * counts[2] * counts[3]; }
+inline Index inner(const Extents& a, const Extents& b) { return a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3]; }
+// The strides of a dense array whose positions are `unit` apart.
+inline Extents dense_strides(const Extents& counts, Index unit) {
+  return {counts[1] * counts[2] * counts[3] * unit, counts[2] * counts[3] * unit, counts[3] * unit, unit};
+}
+Extents to_extents(const Params& list);
+
+// Calls body(at) for every position below `counts`, the last axis fastest.
+template <class Body>
+inline void for_each_position(const Extents& counts, Body&& body) {
+  Extents at;
+  for (at[0] = 0; at[0] < counts[0]; ++at[0])
+    for (at[1] = 0; at[1] < counts[1]; ++at[1])
+      for (at[2] = 0; at[2] < counts[2]; ++at[2])
+        for (at[3] = 0; at[3] < counts[3]; ++at[3]) body(std::as_const(at));
+}
+
+struct Box {
+  Extents begin, count;
+};
+
+// Cuts the positions below `size` into boxes of at most `extent`.
+class BoxGrid {
+ public:
+  BoxGrid(const Extents& size, const Extents& extent);
+  Index count() const { return volume(boxes_); }
+  const Extents& boxes() const { return boxes_; }
+  const Extents& extent() const { return extent_; }
+  Extents coordinates(Index index) const;
+  Box box(const Extents& coordinates) const;
+
+ private:
+  Extents size_, extent_, boxes_;
+};
+
+// Output o and tap k meet at input (o * stride - padding + k * dilation) / divisor, if that is whole and inside.
+struct Axis {
+  Index input, output, kernel, stride, divisor, dilation, padding;
+
+  Index origin(Index position) const { return position * stride - padding; }
+  // The inputs that these outputs reach, padding included.
+  Range reach(Index first, Index count) const;
+};
+
+// An activation tensor. Strides count elements, and are 0 along a broadcast axis.
+struct View {
+  explicit View(const Params& params);
+
+  char* base(Addresses tensors, Index batch_offset) const { return tensors[slot] + batch_offset * size_of(type); }
+  bool channels_adjacent() const { return block == 0 && channel_stride == 1; }
+  Index channel_offset(Index channel) const {
+    return block ? channel / block * channel_stride + channel % block : channel * channel_stride;
+  }
+
+  int slot;
+  DType type;
+  std::vector<Index> batch_strides;
+  Extents strides;
+  Index channel_stride;  // Between blocks, where there are any.
+  Index block;           // Channels per block, or 0.
+};
+
+// Scales, zero points or a bias: one value per (in channel, out channel) or fewer, repeated in groups of neighbours.
+struct Coefficients {
+  explicit Coefficients(const Params& params);
+  static std::optional<Coefficients> optional(const Params& parent, const char* name);
+
+  int slot;
+  DType type;
+  Index in_stride, out_stride, in_group, out_group;
+};
+
+struct WeightsView {
+  explicit WeightsView(const Params& params, const std::array<Axis, kAxes>& axes);
+
+  int slot;
+  DType type;
+  std::vector<Index> batch_strides;
+  Index group_stride, in_stride, out_stride;
+  std::vector<Index> tap_offsets;
+  // Whether each in channel's taps fill the gap to the next one, as in OIHW.
+  bool taps_inner;
+};
+
+struct Convolution {
+  explicit Convolution(const Params& params);
+
+  Index taps() const { return Index(weights.tap_offsets.size()); }
+  Extents inputs() const { return {axes[0].input, axes[1].input, axes[2].input, axes[3].input}; }
+  Extents outputs() const { return {axes[0].output, axes[1].output, axes[2].output, axes[3].output}; }
+  Extents kernel() const { return {axes[0].kernel, axes[1].kernel, axes[2].kernel, axes[3].kernel}; }
+  Index batch_count() const;
+  Index batch_offset(Index entry, const std::vector<Index>& strides) const;
+  Box reach(const Box& outputs) const;
+
+  std::array<Axis, kAxes> axes;
+  std::vector<Index> batch;
+  Index groups, in_channels, out_channels;  // Channels are per group.
+  // Each out channel reads only the src channel of its own number. There is then one group and one in channel.
+  bool depthwise;
+  View src, dst;
+  WeightsView weights;
+};
+
+}  // namespace tunery

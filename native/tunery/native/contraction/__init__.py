@@ -1,0 +1,1 @@
+"""Solvers for the primitives that multiply by weights: matmul, inner product and convolution."""

@@ -1,0 +1,195 @@
+"""The direct algorithm: an implicit GEMM for matmul, inner product and convolution, but for the weights gradient."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+from tunery.native.contraction import blocking
+from tunery.native.contraction.base import ContractionSolver, float_dots, is_depthwise, usual_form
+from tunery.native.contraction.blocking import ELEMENTS_PER_WORD, ceil_div, ladder
+from tunery.native.contraction.form import SRC, WEIGHTS, Form
+from tunery.native.contraction.layouts import layout_choices
+from tunery.native.contraction.lowering import lower
+from tunery.native.contraction.plan import ContractionPlan, find_quantization
+from tunery.native.machine import isa_of
+from tunery.native.solver import Plan, Space, thread_counts
+from tunery.primitives.contraction import Contraction
+from tunery.primitives.layouts import ANY
+from tunery.primitives.problem import BACKWARD_WEIGHTS
+from tunery.primitives.results import Config
+from tunery.primitives.target import Target
+
+_ROWS = (12, 24, 48, 72, 108, 144, 216, 324, 480, 960)
+_PANELS = (1, 2, 4, 8, 16, 64)
+_DEPTHS = (64, 128, 192, 256, 512, 1024)  # in words; the last bounds how long a rounding error can grow
+_STORED_AS = {"f32": "f32", "bf16": "bf16", "u8s8": "u8"}
+# Depthwise int8 runs in f32, which is exact while a sum of this many products of 9-bit values fits 24 bits.
+_EXACT_TAPS = 2**24 // 255**2
+
+
+class Direct(ContractionSolver):
+    """Parameters:
+
+    tile: the register tile, rows x vectors. rows, panels, depth: the block of output positions, of panels of output
+    channels, and of the reduction. outer: which of the first two the outer loop walks. threads, column_parts: the
+    thread grid. staging: whether a source that could be read in place is copied to scratch. packing: how the weights
+    become panels. weights_padding: cache lines added to each panel's leading dimension. prefetch: what is pulled in
+    ahead. dot: the multiply-add instruction.
+    """
+
+    id = "direct"
+
+    def applies(self, problem: Contraction, target: Target) -> bool:
+        return problem.direction != BACKWARD_WEIGHTS
+
+    def space(self, problem: Contraction, target: Target) -> Space:
+        return _space(problem, target)
+
+    def conflict(self, problem: Contraction, target: Target, config: Config) -> str | None:
+        if int(config["threads"]) % int(config["column_parts"]):
+            return "column_parts must divide threads"
+        if config["packing"] == "none" and config["dot"] != "f32":
+            return "only f32 weights can be read in place"
+        return None
+
+    def default(self, problem: Contraction, target: Target) -> Config:
+        return self.starts(problem, target)[0]
+
+    def starts(self, problem: Contraction, target: Target) -> Sequence[Config]:
+        form, dot = _form(problem), _dots(problem, target)[0]
+        isa = isa_of(target)
+        threads = blocking.default_threads(target, _instructions(form, dot, isa.lanes))
+        rows = math.prod(form.outputs) * form.matrices
+        # Each thread reads all of the operand that the grid does not cut, so cut the larger one.
+        source = math.prod(axis.input for axis in form.axes) * form.matrices
+
+        def grid_cost(column_parts: int) -> float:
+            panels = ceil_div(form.out_channels, isa.lanes * 2)
+            idle = blocking.imbalance(panels, column_parts) * blocking.imbalance(rows, threads // column_parts)
+            read = source * column_parts + form.taps * form.out_channels * form.matrices * threads / column_parts
+            return idle + 4 * read / (rows * form.taps * form.out_channels) + form.depthwise * column_parts
+
+        grids = sorted((parts for parts in blocking.part_choices(target) if threads % parts == 0), key=grid_cost)
+        configs = [
+            self._shaped(problem, target, threads, column_parts, keep_weights)
+            for column_parts in grids[:2]
+            for keep_weights in (False, True)
+        ]
+        if threads > 1 and _instructions(form, dot, isa.lanes) < 100_000:
+            configs.append(self._shaped(problem, target, 1, 1, False))
+        return configs
+
+    def _shaped(
+        self, problem: Contraction, target: Target, threads: int, column_parts: int, keep_weights: bool
+    ) -> Config:
+        """Blocks that keep either a box of the source or some panels of the weights in L2 while the other streams."""
+        form, dot = _form(problem), _dots(problem, target)[0]
+        tile = blocking.default_tile(target, form.out_channels, column_parts)
+        panel_bytes = 4 * _words(form, dot) * blocking.parse_tile(tile)[1] * isa_of(target).lanes
+        own_bytes = 4 * _words(form, dot) * form.out_channels // column_parts
+        cache = target.hardware.l2_bytes // 2
+        resident = own_bytes <= cache
+        packed_each_run = problem.weights_layout != ANY
+        few_rows = math.prod(form.outputs) <= 16
+        row_bytes = 4 * min(_words(form, dot), _DEPTHS[-2])
+        return self.nearest(
+            problem,
+            target,
+            tile=tile,
+            rows=(108 if keep_weights else 48) if resident else min(cache // row_bytes, 216),
+            panels=max(1, cache // panel_bytes) if keep_weights or packed_each_run else 8,
+            depth=_DEPTHS[-2],
+            outer="columns" if keep_weights or (packed_each_run and not resident) else "rows",
+            threads=threads,
+            column_parts=column_parts,
+            packing="none" if few_rows and dot == "f32" else "each_run",
+            prefetch="source" if resident else "weights",
+        )
+
+    def plan(self, problem: Contraction, target: Target, config: Config) -> Plan:
+        layout, dot = str(config["layout"]), str(config["dot"])
+        form = _form(problem, layout)
+        tile_rows, tile_vectors = blocking.parse_tile(config["tile"])
+        column_parts = int(config["column_parts"])
+        row_parts = int(config["threads"]) // column_parts
+        position_bytes = 4 * ceil_div(form.in_channels, ELEMENTS_PER_WORD[dot])
+        native = {
+            "dot": dot,
+            "tile_rows": tile_rows,
+            "tile_vectors": tile_vectors,
+            "box": blocking.box_extent(form.outputs, int(config["rows"]), row_parts, form.matrices),
+            "block_panels": config["panels"],
+            "chunk_words": blocking.even_piece(_words(form, dot), int(config["depth"])),
+            "rows_outer": config["outer"] == "rows",
+            "row_parts": row_parts,
+            "column_parts": column_parts,
+            "staged": config["staging"] == "always" or not _readable_in_place(problem, form, dot),
+            # Rows that lie a multiple of 1 KiB apart would crowd into a few cache sets.
+            "stage_padding": position_bytes % 1024 == 0 and form.axes[-1].kernel == 1,
+            "packing": config["packing"],
+            "panel_padding": config["weights_padding"],
+            "prefetch": config["prefetch"],
+        }
+        return ContractionPlan(problem, target, "direct", form, layout, native)
+
+
+@functools.lru_cache(maxsize=64)
+def _space(problem: Contraction, target: Target) -> Space:
+    form, dots = _form(problem), _dots(problem, target)
+    panels = ceil_div(form.out_channels, isa_of(target).lanes * 2)
+    several_panels = panels > 1
+    return {
+        "tile": blocking.tile_choices(target, form.out_channels),
+        "rows": ladder(_ROWS, math.prod(form.outputs)),
+        "panels": ladder(_PANELS, panels),
+        "depth": ladder(_DEPTHS, _words(form, dots[0])),
+        "outer": ("rows", "columns")[: 1 + several_panels],
+        "threads": thread_counts(target),
+        "column_parts": blocking.part_choices(target),
+        "staging": ("if_needed", "always")[: 1 + _readable_in_place(problem, form, dots[0])],
+        "packing": _packings(problem, form),
+        "weights_padding": (0, 1, 4)[: 1 + 2 * several_panels],
+        "prefetch": ("none", "weights", "source"),
+        "dot": dots,
+        "layout": layout_choices(problem),
+    }
+
+
+def _form(problem: Contraction, layout: str | None = None) -> Form:
+    form = usual_form(problem) if layout is None else lower(problem, layout)
+    exact = not problem.is_integer or form.taps <= _EXACT_TAPS
+    return form.as_depthwise() if is_depthwise(form) and exact else form
+
+
+def _dots(problem: Contraction, target: Target) -> tuple[str, ...]:
+    if _form(problem).depthwise:
+        return ("f32",)
+    if not problem.is_integer:
+        return float_dots(problem, target)
+    # VNNI can make up for one zero point of the source. Any others are subtracted into 16 bits.
+    src = find_quantization(problem.zero_points, "src")
+    simple = not find_quantization(problem.zero_points, "weights") and not (src and src.mask)
+    return ("u8s8",) if simple and "u8s8" in isa_of(target).dots else ("s16",)
+
+
+def _words(form: Form, dot: str) -> int:
+    return form.taps * ceil_div(form.in_channels, ELEMENTS_PER_WORD[dot])
+
+
+def _instructions(form: Form, dot: str, lanes: int) -> float:
+    """Multiply-adds, with loading the weights and storing the sums counted as a few more."""
+    vectors = form.matrices * ceil_div(form.out_channels, lanes)
+    rows = math.prod(form.outputs)
+    return vectors * ((rows + 3) * _words(form, dot) * (1 + 2 * form.depthwise) + 4 * rows)
+
+
+def _readable_in_place(problem: Contraction, form: Form, dot: str) -> bool:
+    whole_words = form.in_channels % ELEMENTS_PER_WORD[dot] == 0
+    return form.channels_adjacent(SRC) and form.operands[SRC].type == _STORED_AS.get(dot) and whole_words
+
+
+def _packings(problem: Contraction, form: Form) -> tuple[str, ...]:
+    if problem.weights_layout == ANY:
+        return ("ahead",)
+    panel_like = problem.weights_type == "f32" and form.taps == 1 and form.channels_adjacent(WEIGHTS)
+    return ("each_run", "none") if panel_like and form.in_channels > 1 else ("each_run",)

@@ -1,0 +1,142 @@
+"""The one form that all contractions take before they reach a kernel. geometry/convolution.h is its C++ half."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+SRC, WEIGHTS, DST = "src", "weights", "dst"
+AXES = 4
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Output o and tap k meet at input (o * stride - padding + k * dilation) / divisor.
+
+    `strides` has each operand's elements per position; for the weights, per tap.
+    """
+
+    input: int
+    output: int
+    strides: Mapping[str, int]
+    kernel: int = 1
+    stride: int = 1
+    divisor: int = 1
+    dilation: int = 1
+    padding: int = 0
+
+    @property
+    def is_pointwise(self) -> bool:
+        return (self.kernel, self.stride, self.divisor, self.padding, self.input) == (1, 1, 1, 0, self.output)
+
+    def reach(self, outputs: int) -> int:
+        """How many inputs at most, padding included, that many neighbouring outputs read."""
+        return ((outputs - 1) * self.stride + (self.kernel - 1) * self.dilation) // self.divisor + 1
+
+    def simplified(self) -> "Axis":
+        """Without its stride, where skipping inputs is all that the axis does."""
+        if (self.kernel, self.divisor, self.padding) != (1, 1, 0) or self.reach(self.output) > self.input:
+            return self
+        return Axis(self.output, self.output, {**self.strides, SRC: self.strides[SRC] * self.stride})
+
+    def absorb(self, outer: "Axis") -> "Axis | None":
+        """One axis for this one and the next outer one, if every operand lays them out as one."""
+        nested = all(
+            outer.strides[name] == self.output * stride for name, stride in self.strides.items() if name != WEIGHTS
+        )
+        if not (self.is_pointwise and outer.is_pointwise):
+            return None
+        if self.output == 1 or outer.output == 1:
+            return outer if self.output == 1 else self
+        return replace(self, input=self.input * outer.input, output=self.output * outer.output) if nested else None
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A tensor in one of the roles src, weights and dst, or a post-op's, which is indexed like dst."""
+
+    name: str
+    type: str
+    channel_stride: int  # between blocks, if there are any; for the weights, between out channels
+    block: int = 0
+
+
+@dataclass(frozen=True)
+class Form:
+    """dst = sum of src * weights, over `batch` independent problems. For a weights gradient the weights are the sum."""
+
+    operands: Mapping[str, Operand]
+    axes: tuple[Axis, ...]
+    in_channels: int  # per group
+    out_channels: int
+    weights_in_stride: int
+    groups: int = 1
+    weights_group_stride: int = 0
+    first_tap: int = 0
+    batch: tuple[Axis, ...] = ()
+    depthwise: bool = False
+
+    @property
+    def taps(self) -> int:
+        return math.prod(axis.kernel for axis in self.axes)
+
+    @property
+    def outputs(self) -> tuple[int, ...]:
+        return tuple(axis.output for axis in self.axes)
+
+    @property
+    def matrices(self) -> int:
+        return self.groups * math.prod(axis.output for axis in self.batch)
+
+    @property
+    def products(self) -> int:
+        rows = self.matrices * math.prod(self.outputs) * self.taps // math.prod(axis.divisor for axis in self.axes)
+        return rows * self.in_channels * self.out_channels
+
+    def channels_adjacent(self, role: str) -> bool:
+        return self.operands[role].channel_stride == 1 and not self.operands[role].block
+
+    def as_depthwise(self) -> "Form":
+        """Valid where each group has one channel in and one out."""
+        weights = replace(self.operands[WEIGHTS], channel_stride=self.weights_group_stride)
+        operands = {**self.operands, WEIGHTS: weights}
+        return replace(self, operands=operands, groups=1, out_channels=self.groups, depthwise=True)
+
+    def view(self, role: str, slots: Mapping[str, int]) -> dict[str, Any]:
+        operand = self.operands[role]
+        return {
+            "slot": slots[operand.name],
+            "type": operand.type,
+            "batch_strides": [axis.strides[role] if axis.output > 1 else 0 for axis in self.batch],
+            "strides": [axis.strides.get(role, 0) for axis in self.axes],
+            "channel_stride": operand.channel_stride,
+            "block": operand.block,
+        }
+
+    def params(self, slots: Mapping[str, int]) -> dict[str, Any]:
+        return {
+            "axes": [{name: value for name, value in vars(axis).items() if name != "strides"} for axis in self.axes],
+            "batch": [axis.output for axis in self.batch],
+            "groups": self.groups,
+            "in_channels": self.in_channels,
+            "out_channels": self.out_channels,
+            "depthwise": self.depthwise,
+            "src": self.view(SRC, slots),
+            "dst": self.view(DST, slots),
+            "weights": {
+                **self.view(WEIGHTS, slots),
+                "group_stride": self.weights_group_stride,
+                "in_stride": self.weights_in_stride,
+                "out_stride": self.operands[WEIGHTS].channel_stride,
+                "first_tap": self.first_tap,
+            },
+        }
+
+
+def four_axes(images: Axis, spatial: list[Axis]) -> tuple[Axis, ...]:
+    """Merges neighbours that every operand lays out as one, so that a 1x1 convolution becomes a matmul."""
+    merged = [images]
+    for axis in (axis.simplified() for axis in spatial):
+        both = axis.absorb(merged[-1])
+        merged[-1:] = [merged[-1], axis] if both is None else [both]
+    return (merged[0], *[Axis(1, 1, {})] * (AXES - len(merged)), *merged[1:])

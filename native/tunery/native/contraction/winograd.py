@@ -1,0 +1,175 @@
+"""Winograd convolution in all three directions, computed in f32 under any floating-point type."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+
+from tunery.native.contraction import blocking
+from tunery.native.contraction.base import ContractionSolver, float_dots, usual_form
+from tunery.native.contraction.blocking import ceil_div, ladder
+from tunery.native.contraction.gradient_tasks import task_params, task_space, task_starts
+from tunery.native.contraction.layouts import layout_choices
+from tunery.native.contraction.lowering import lower
+from tunery.native.contraction.plan import ContractionPlan
+from tunery.native.contraction.winograd_tiles import (
+    axis_tiles,
+    expected_instructions,
+    inaccuracy,
+    point_count,
+    ranked_tiles,
+    tile_count,
+)
+from tunery.native.machine import isa_of
+from tunery.native.solver import Plan, Space, thread_counts
+from tunery.primitives.contraction import Contraction
+from tunery.primitives.conv import Conv
+from tunery.primitives.layouts import ANY
+from tunery.primitives.problem import BACKWARD_WEIGHTS
+from tunery.primitives.results import Config, Value
+from tunery.primitives.target import Target
+
+_BLOCK_TILES = (6, 12, 18, 24, 36, 48, 64, 96, 144)
+_PANELS = (1, 2, 4, 8)
+_DEPTHS = (32, 64, 128, 256)
+_LEAST_CHANNELS = 8
+
+
+class _Winograd(ContractionSolver):
+    """Parameters: `height` and `width` of a tile, in outputs, and `tiles`, how many are at the points at a time."""
+
+    def applies(self, problem: Contraction, target: Target) -> bool:
+        if not isinstance(problem, Conv) or problem.algorithm != "auto" or problem.is_integer or problem.groups > 1:
+            return False
+        form = usual_form(problem)
+        wide = min(form.in_channels, form.out_channels) >= _LEAST_CHANNELS
+        planar = form.taps > 1 and form.axes[1].is_pointwise and all(map(axis_tiles, form.axes[2:]))
+        return wide and planar and bool(self.starts(problem, target))
+
+    def is_exact(self, problem: Contraction, config: Config) -> bool:
+        return False
+
+    def default(self, problem: Contraction, target: Target) -> Config:
+        return self.starts(problem, target)[0]
+
+    def cost(self, problem: Contraction, target: Target) -> float:
+        form, config = usual_form(problem), self.default(problem, target)
+        direct = form.products / isa_of(target).lanes / (2 if float_dots(problem, target)[0] == "bf16" else 1)
+        return expected_instructions(form, target, int(config["height"]), int(config["width"])) / direct
+
+    def _tile_space(self, problem: Contraction) -> Space:
+        form = usual_form(problem)
+        heights, widths = (tuple(axis_tiles(axis)) for axis in form.axes[2:])
+        return {
+            "height": heights,
+            "width": widths,
+            "tiles": ladder(_BLOCK_TILES, tile_count(form, heights[0], widths[0])),
+            "prefetch": (0, 1),
+            "layout": layout_choices(problem),
+        }
+
+
+class Winograd(_Winograd):
+    """Forward, and the gradient of the data. The other parameters are the direct solver's."""
+
+    id = "winograd"
+
+    def applies(self, problem: Contraction, target: Target) -> bool:
+        return problem.direction != BACKWARD_WEIGHTS and super().applies(problem, target)
+
+    @functools.lru_cache(maxsize=64)  # noqa: B019 - solvers are stateless singletons
+    def space(self, problem: Contraction, target: Target) -> Space:
+        form = usual_form(problem)
+        return {
+            **self._tile_space(problem),
+            "tile": blocking.tile_choices(target, form.out_channels),
+            "panels": ladder(_PANELS, ceil_div(form.out_channels, isa_of(target).lanes * 2)),
+            "depth": ladder(_DEPTHS, form.in_channels),
+            "threads": thread_counts(target),
+            "column_parts": blocking.part_choices(target),
+        }
+
+    def conflict(self, problem: Contraction, target: Target, config: Config) -> str | None:
+        if int(config["threads"]) % int(config["column_parts"]):
+            return "column_parts must divide threads"
+        depth = min(int(config["depth"]), usual_form(problem).in_channels)
+        return inaccuracy(problem, config, depth + usual_form(problem).in_channels / depth)
+
+    def starts(self, problem: Contraction, target: Target) -> Sequence[Config]:
+        form = usual_form(problem)
+        threads = blocking.default_threads(target, form.products / 3 / isa_of(target).lanes)
+        configs = []
+        for height, width in ranked_tiles(form, target)[:4]:
+            tiles = tile_count(form, height, width)
+            weights_bytes = 4 * point_count(form, height, width) * form.in_channels * form.out_channels
+            resident = weights_bytes <= 0.7 * target.hardware.l2_bytes
+            # With few tiles to share, threads do better to share the weights.
+            by_columns = not resident and tiles < 40 * threads and form.out_channels >= 32 * threads
+            column_parts = threads if by_columns else 1
+            tile = blocking.default_tile(target, form.out_channels, column_parts)
+            shape: Config = {
+                "height": height,
+                "width": width,
+                "tile": tile,
+                "threads": threads,
+                "column_parts": column_parts,
+            }
+            blocks = {"tiles": 12 if resident else 64 if by_columns else 36, "prefetch": int(not resident)}
+            by_depth = (self.nearest(problem, target, **shape, **blocks, depth=depth) for depth in (128, 64, 32))
+            configs += [config for config in by_depth if not self.conflict(problem, target, config)][:1]
+        return configs
+
+    def plan(self, problem: Contraction, target: Target, config: Config) -> Plan:
+        layout = str(config["layout"])
+        form = lower(problem, layout)
+        tile_rows, tile_vectors = blocking.parse_tile(config["tile"])
+        native = _tile_params(config) | {
+            "tile_rows": tile_rows,
+            "tile_vectors": tile_vectors,
+            "block_panels": config["panels"],
+            "chunk_words": blocking.even_piece(form.in_channels, int(config["depth"])),
+            "row_parts": int(config["threads"]) // int(config["column_parts"]),
+            "column_parts": config["column_parts"],
+            "packing": "ahead" if problem.weights_layout == ANY else "each_run",
+        }
+        return ContractionPlan(problem, target, "winograd", form, layout, native)
+
+
+class WinogradGradient(_Winograd):
+    """The gradient of the weights. The other parameters are those of gradient_tasks.py."""
+
+    id = "winograd_gradient"
+
+    def applies(self, problem: Contraction, target: Target) -> bool:
+        return problem.direction == BACKWARD_WEIGHTS and super().applies(problem, target)
+
+    @functools.lru_cache(maxsize=64)  # noqa: B019 - solvers are stateless singletons
+    def space(self, problem: Contraction, target: Target) -> Space:
+        return {**self._tile_space(problem), **task_space(usual_form(problem), target)}
+
+    def conflict(self, problem: Contraction, target: Target, config: Config) -> str | None:
+        tiles = tile_count(usual_form(problem), int(config["height"]), int(config["width"]))
+        depth = min(int(config["tiles"]), tiles)
+        return inaccuracy(problem, config, depth + tiles / depth)
+
+    def starts(self, problem: Contraction, target: Target) -> Sequence[Config]:
+        form = usual_form(problem)
+        configs = []
+        for height, width in ranked_tiles(form, target)[:3]:
+            points = point_count(form, height, width)
+            for tasks in itertools.islice(
+                task_starts(form, target, points, tile_count(form, height, width), points), 2
+            ):
+                config = self.nearest(problem, target, height=height, width=width, tiles=48, prefetch=1, **tasks)
+                configs += [] if self.conflict(problem, target, config) else [config]
+        return configs
+
+    def plan(self, problem: Contraction, target: Target, config: Config) -> Plan:
+        layout = str(config["layout"])
+        form = lower(problem, layout)
+        native = _tile_params(config) | task_params(form, target, config)
+        return ContractionPlan(problem, target, "winograd_gradient", form, layout, native)
+
+
+def _tile_params(config: Config) -> dict[str, Value]:
+    tiles = {"tile_height": config["height"], "tile_width": config["width"], "block_tiles": config["tiles"]}
+    return {**tiles, "dot": "f32", "prefetch": config["prefetch"]}
