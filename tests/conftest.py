@@ -9,6 +9,8 @@ from hypothesis import HealthCheck, settings
 # libgomp reads this when it loads. Spinning threads would starve the servers and workers that tests start.
 os.environ["OMP_WAIT_POLICY"] = "passive"
 
+pytest_plugins = ["tests.fleet.fixtures"]
+
 settings.register_profile(
     "tunery", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

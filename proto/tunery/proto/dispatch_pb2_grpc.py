@@ -94,7 +94,7 @@ class DispatchServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def FinishTask(self, request, context):
-        """Stores the last trials, the task's end and its winner in one transaction.
+        """Stores the last trials, and then the task's end and its winner in one transaction.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -48,7 +48,7 @@ class DispatchStub:
         tunery.proto.dispatch_pb2.FinishTaskRequest,
         tunery.proto.dispatch_pb2.FinishTaskResponse,
     ]
-    """Stores the last trials, the task's end and its winner in one transaction."""
+    """Stores the last trials, and then the task's end and its winner in one transaction."""
 
 class DispatchAsyncStub:
     Announce: grpc.aio.UnaryUnaryMultiCallable[
@@ -79,7 +79,7 @@ class DispatchAsyncStub:
         tunery.proto.dispatch_pb2.FinishTaskRequest,
         tunery.proto.dispatch_pb2.FinishTaskResponse,
     ]
-    """Stores the last trials, the task's end and its winner in one transaction."""
+    """Stores the last trials, and then the task's end and its winner in one transaction."""
 
 class DispatchServicer(metaclass=abc.ABCMeta):
     @abc.abstractmethod
@@ -120,6 +120,6 @@ class DispatchServicer(metaclass=abc.ABCMeta):
         request: tunery.proto.dispatch_pb2.FinishTaskRequest,
         context: _ServicerContext,
     ) -> typing.Union[tunery.proto.dispatch_pb2.FinishTaskResponse, collections.abc.Awaitable[tunery.proto.dispatch_pb2.FinishTaskResponse]]:
-        """Stores the last trials, the task's end and its winner in one transaction."""
+        """Stores the last trials, and then the task's end and its winner in one transaction."""
 
 def add_DispatchServicer_to_server(servicer: DispatchServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

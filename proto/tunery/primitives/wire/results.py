@@ -93,6 +93,11 @@ def answer_from_proto(message: results_pb2.Winner, problem: Problem, target: Tar
     return Answer(problem, target, match, choice.solver, choice.revision, choice.config, **measured)
 
 
+def check_winner(message: results_pb2.Winner) -> None:
+    choice_from_proto(message.choice)
+    _measured(message)
+
+
 def _measured(message: results_pb2.Winner) -> dict[str, Any]:
     fields.number("the number of layouts", len(message.layouts), 0, MAX_LAYOUTS)
     layouts = {fields.name("a tensor", name): fields.name("a layout", tag) for name, tag in message.layouts.items()}
@@ -100,6 +105,8 @@ def _measured(message: results_pb2.Winner) -> dict[str, Any]:
     measured: dict[str, Any] = {"layouts": layouts, "microseconds": microseconds, "disturbed": message.disturbed}
     for name in filter(message.HasField, _TIMES + _AMOUNTS):
         measured[name] = fields.number(name, getattr(message, name), _LEAST_MICROSECONDS if name in _TIMES else 0)
+    fields.number("incumbent_microseconds", message.incumbent_microseconds)
+    fields.number("incumbent_spread", message.incumbent_spread)
     for name in filter(message.HasField, _NAMES):
         measured[name] = fields.name(name, getattr(message, name), required=False)
     if message.HasField("toolchain"):

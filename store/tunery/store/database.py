@@ -1,0 +1,167 @@
+"""Opens a database, keeps its schema current, and is the one place where transactions begin and end.
+
+Changes to jobs, tasks and winners are few and short, so they take turns under one lock across all servers: SQLite's
+own, or an advisory lock in PostgreSQL. That leaves no interleaving to reason about. Reads never wait for it, and on
+PostgreSQL neither do trials and heartbeats, which are most of the writes.
+"""
+
+import contextlib
+import fcntl
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+import sqlalchemy
+from sqlalchemy import URL, Connection, Engine, exc
+
+from tunery.primitives.errors import Error
+from tunery.store.errors import StoreFull, StoreUnavailable
+from tunery.store.tables import SCHEMA_REVISION
+
+_CONNECTIONS = 12
+_PATIENCE_SECONDS = 120
+_ADVISORY_LOCK = int.from_bytes(b"tunery")
+_POSTGRESQL_DISK_FULL = "53100"
+# A server that freezes inside a transaction must not hold the lock for good.
+_POSTGRESQL_OPTIONS = "-c idle_in_transaction_session_timeout=30s -c jit=off"
+
+
+class Database:
+    """`location` is a file's path, `sqlite:///PATH` or `postgresql://...`. A missing schema is created."""
+
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        url = _parse(os.fspath(location))
+        self.path = Path(str(url.database)) if url.drivername == "sqlite" else None
+        self.name = str(self.path or url.set(drivername="postgresql", query={}).render_as_string())  # no password
+        self._engine = _sqlite(url) if self.path else _postgresql(url)
+        self._turn = threading.Lock()
+        try:
+            with self._opening():
+                self._upgrade()
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextlib.contextmanager
+    def read(self) -> Iterator[Connection]:
+        """Each statement sees what was committed before it."""
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except (exc.IntegrityError, exc.DataError):
+            raise
+        except (exc.DBAPIError, exc.TimeoutError) as error:
+            raise self._explain(getattr(error, "orig", error)) from None
+
+    @contextlib.contextmanager
+    def write(self, *, exclusive: bool = True) -> Iterator[Connection]:
+        """A transaction. One that is not `exclusive` may run beside others."""
+        if self.path:
+            begin = "BEGIN IMMEDIATE"
+        else:
+            begin = f"BEGIN; SELECT pg_advisory_xact_lock({_ADVISORY_LOCK})" if exclusive else "BEGIN"
+        # Threads queue here rather than in the database, where each would hold a connection or poll.
+        with self._turn if exclusive or self.path else contextlib.nullcontext(), self.read() as connection:
+            connection.exec_driver_sql(begin)
+            yield connection
+            connection.commit()
+
+    @property
+    def lock_directory(self) -> Path | None:
+        """Where the processes that share a SQLite file keep their lock files."""
+        return self.path.with_name(f"{self.path.name}-locks") if self.path else None
+
+    @contextlib.contextmanager
+    def _opening(self) -> Iterator[None]:
+        """SQLite refuses, without waiting, to switch a file to WAL while another process does."""
+        if self.lock_directory is None:
+            yield
+            return
+        try:
+            self.lock_directory.mkdir(parents=True, exist_ok=True)
+            lock = (self.lock_directory / "opening").open("w")
+        except OSError as error:
+            raise StoreUnavailable(f"cannot use the database {self.name}: {error.strerror}") from None
+        with lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            with self.read() as connection:
+                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+            yield
+
+    def _upgrade(self) -> None:
+        with self.read() as connection:
+            if sqlalchemy.inspect(connection).has_table("alembic_version"):
+                revision = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+                if revision == SCHEMA_REVISION:
+                    return
+        from tunery.store.migrations import upgrade  # importing Alembic would double the time to start
+
+        with self.write() as connection:
+            upgrade(connection, self.name)
+
+    def _explain(self, cause: BaseException) -> Error:
+        reason = str(cause).partition("\n")[0]
+        code = getattr(cause, "sqlite_errorcode", None) or getattr(cause, "sqlstate", None)
+        if code in (sqlite3.SQLITE_FULL, _POSTGRESQL_DISK_FULL):
+            return StoreFull(f"the disk of the database {self.name} is full; what was stored before is intact")
+        if code in (sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE, sqlite3.SQLITE_IOERR_SHMOPEN):
+            return StoreFull(f"cannot write to the database {self.name}: its disk is full, over a quota or failing")
+        return StoreUnavailable(f"cannot use the database {self.name}: {reason}")
+
+
+def _parse(location: str) -> URL:
+    usage = "a database is a file's path, sqlite:///PATH or postgresql://USER:PASSWORD@HOST:PORT/NAME"
+    try:
+        url = sqlalchemy.make_url(location) if "://" in location else URL.create("sqlite", database=location)
+    except (exc.ArgumentError, ValueError):
+        raise Error(usage) from None
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        if "@" in (url.host or ""):
+            raise Error("write an @ in the database's password as %40")
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+        raise Error(usage)
+    return URL.create("sqlite", database=str(Path(str(url.database)).expanduser().resolve()))
+
+
+def _engine(url: URL, **connect_args: Any) -> Engine:
+    # `Database.write` begins transactions itself, so that a read is one round trip.
+    return sqlalchemy.create_engine(
+        url,
+        isolation_level="AUTOCOMMIT",
+        pool_size=_CONNECTIONS,
+        max_overflow=0,
+        pool_timeout=_PATIENCE_SECONDS,
+        pool_use_lifo=True,
+        hide_parameters=True,
+        connect_args=connect_args,
+    )
+
+
+def _sqlite(url: URL) -> Engine:
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        connection.executescript("PRAGMA foreign_keys=ON; PRAGMA synchronous=FULL; PRAGMA cache_size=-32768")
+
+    engine = _engine(url, timeout=_PATIENCE_SECONDS)
+    sqlalchemy.event.listen(engine, "connect", configure)
+    return engine
+
+
+def _postgresql(url: URL) -> Engine:
+    defaults = {"connect_timeout": "10", "tcp_user_timeout": "30000", "options": _POSTGRESQL_OPTIONS}
+    try:
+        return _engine(url.update_query_dict({**defaults, **url.query}), client_encoding="utf8")
+    except ImportError:
+        raise Error("PostgreSQL needs the fleet extra: pip install 'tunery[fleet]'") from None

@@ -1,0 +1,149 @@
+"""Starts and ends jobs. A job has an entry per problem and target, and entries for the same work share a task."""
+
+import collections
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, bindparam, case, exists, func, insert, select, update
+
+from tunery.primitives.problem import Problem
+from tunery.primitives.target import Target
+from tunery.store import workers
+from tunery.store.catalog import Catalog
+from tunery.store.database import Database
+from tunery.store.errors import NotFound, OverQuota
+from tunery.store.sql import NOW, as_dict
+from tunery.store.tables import CANCELLED, DONE, FAILED, IS_WANTED, IS_WINNER, QUEUED, entries, jobs, results, tasks
+
+BACKGROUND, INTERACTIVE = 1, 2
+
+_OF_JOB = entries.c.job_id == jobs.c.id
+_SETTLE = (
+    update(jobs)
+    .where(jobs.c.id == bindparam("job"), ~exists().where(_OF_JOB, IS_WANTED))
+    .values(outcome=case((exists().where(_OF_JOB, entries.c.outcome == FAILED), FAILED), else_=DONE), ended_at=NOW)
+)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    problem: Problem
+    target: Target
+    seconds: float
+    item: int = 0
+    name: str = ""
+    calls: int = 1
+
+
+@dataclass(frozen=True)
+class Request:
+    wanted: Sequence[Wanted]
+    build: str
+    force: bool = False
+    priority: int = INTERACTIVE
+    name: str = ""
+    owner: str = ""
+    request_id: str | None = None
+    server: str | None = None  # a private server, whose end cancels the job
+
+
+def submit(database: Database, request: Request, quota: int) -> int:
+    """Returns the job's id. Raises OverQuota if its owner would then wait for more than `quota` tasks."""
+    catalog = Catalog((each.problem for each in request.wanted), (each.target for each in request.wanted))
+    with database.write() as connection:
+        if request.request_id:
+            repeated = (jobs.c.owner == request.owner) & (jobs.c.request_id == request.request_id)
+            if job_id := connection.scalar(select(jobs.c.id).where(repeated)):
+                return int(job_id)
+        catalog.store(connection)
+        job_id = create(connection, request)
+        if (waiting := count_waiting(connection, request.owner)) > quota:
+            raise OverQuota(f"this job would leave {waiting} tasks waiting for one token; the limit is {quota}")
+    return job_id
+
+
+def create(connection: Connection, request: Request) -> int:
+    """The problems and targets must be in the catalog."""
+    columns = {name: getattr(request, name) for name in ("name", "priority", "owner", "request_id", "server", "build")}
+    job_id: int = connection.execute(insert(jobs).values(created_at=NOW, **columns).returning(jobs.c.id)).scalar_one()
+    by_target = collections.defaultdict(list)
+    for number, each in enumerate(request.wanted):
+        row = {"job_id": job_id, "number": number, "key": each.problem.key, "target": each.target.name}
+        row |= {"item": each.item, "name": each.name, "calls": each.calls, "seconds": each.seconds}
+        by_target[each.target].append(row | {"force": request.force, "task_id": None, "result_id": None})
+    fleet = [] if request.server else workers.live(connection)
+    for target, rows in by_target.items():
+        build = workers.current_build(fleet, target.hardware.name, target.threads, request.build)
+        if not request.force:
+            _reuse_winners(connection, rows, target, request.build)
+            _reuse_winners(connection, rows, target, build)
+        _join_tasks(connection, [row for row in rows if not row["result_id"]], target, build, request.priority)
+        connection.execute(insert(entries), [row | {"outcome": DONE if row["result_id"] else None} for row in rows])
+    settle(connection, [job_id])
+    return job_id
+
+
+def _reuse_winners(connection: Connection, rows: list[dict[str, Any]], target: Target, build: str) -> None:
+    query = select(results.c.key, results.c.id, results.c.seconds).where(
+        IS_WINNER, results.c.target == target.name, results.c.build == build, results.c.key.in_(_keys(rows))
+    )
+    found = {winner.key: winner for winner in connection.execute(query)}
+    for row in rows:
+        if not row["result_id"] and (winner := found.get(row["key"])) and winner.seconds >= row["seconds"]:
+            row["result_id"] = winner.id
+
+
+def _join_tasks(connection: Connection, rows: list[dict[str, Any]], target: Target, build: str, priority: int) -> None:
+    if not rows:
+        return
+    is_open = tasks.c.ended_at.is_(None) & (tasks.c.target == target.name) & tasks.c.key.in_(_keys(rows))
+    connection.execute(update(tasks).where(is_open, tasks.c.priority < priority).values(priority=priority, build=build))
+    open_tasks = select(tasks.c.key, tasks.c.id).where(is_open)
+    ids = as_dict(connection, open_tasks)
+    if missing := [{"key": key} for key in _keys(rows) if key not in ids]:
+        where = {"target": target.name, "hardware": target.hardware.name, "threads": target.threads}
+        connection.execute(insert(tasks).values(build=build, priority=priority, state=QUEUED, **where), missing)
+        ids = as_dict(connection, open_tasks)
+    for row in rows:
+        row["task_id"] = ids[row["key"]]
+
+
+def _keys(rows: list[dict[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(row["key"] for row in rows))
+
+
+def count_waiting(connection: Connection, owner: str) -> int:
+    query = select(func.count()).select_from(jobs.join(entries))
+    return connection.execute(query.where(jobs.c.outcome.is_(None), jobs.c.owner == owner, IS_WANTED)).scalar_one()
+
+
+def settle(connection: Connection, job_ids: Iterable[int]) -> None:
+    """Ends those of the jobs that want nothing more."""
+    if distinct := [{"job": job_id} for job_id in set(job_ids)]:
+        connection.execute(_SETTLE, distinct)
+
+
+def cancel(database: Database, job_id: int) -> None:
+    """A job that has ended stays as it is."""
+    with database.write() as connection:
+        if not connection.scalar(select(exists().where(jobs.c.id == job_id))):
+            raise NotFound(f"there is no job {job_id}")
+        cancel_where(connection, jobs.c.id == job_id)
+
+
+def cancel_where(connection: Connection, which: ColumnElement[bool]) -> None:
+    chosen = select(jobs.c.id).where(which, jobs.c.outcome.is_(None))
+    theirs = entries.c.job_id.in_(chosen)
+    connection.execute(update(entries).where(theirs, IS_WANTED).values(outcome=CANCELLED))
+    left = update(tasks).where(tasks.c.ended_at.is_(None), tasks.c.id.in_(select(entries.c.task_id).where(theirs)))
+    ended = {"state": CANCELLED, "ended_at": NOW, "worker_id": None, "lease_ends_at": None}
+    connection.execute(left.where(~exists().where(entries.c.task_id == tasks.c.id, IS_WANTED)).values(ended))
+    connection.execute(left.values(priority=highest_priority(tasks.c.id)))
+    connection.execute(update(jobs).where(which, jobs.c.outcome.is_(None)).values(outcome=CANCELLED, ended_at=NOW))
+
+
+def highest_priority(task_id: ColumnElement[int] | int) -> ColumnElement[int]:
+    """Among the jobs that still want the task."""
+    wanting = select(func.max(jobs.c.priority)).select_from(entries.join(jobs))
+    return wanting.where(entries.c.task_id == task_id, IS_WANTED).scalar_subquery()

@@ -1,0 +1,171 @@
+"""Hands tasks to workers for a short while, and takes them back from those that fall silent."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, bindparam, exists, insert, or_, select, update
+
+from tunery.proto.dispatch_pb2 import Lease
+from tunery.store import jobs as job_store
+from tunery.store.database import Database
+from tunery.store.errors import NotFound
+from tunery.store.sql import NOW, Row
+from tunery.store.tables import FAILED, IS_WANTED, QUEUED, RUNNING, attempts, entries, jobs, tasks, workers
+from tunery.store.workers import IN_FLEET, IS_LIVE, LIVE, STOPPED
+
+MAX_TRIES = 5
+
+IS_HELD = (tasks.c.id == bindparam("task")) & (tasks.c.attempt == bindparam("try")) & (tasks.c.state == RUNNING)
+UNHELD = {"worker_id": None, "lease_ends_at": None}
+
+_WORKER = (
+    select(*workers.c["id", "host", "hardware", "threads", "build", "state", "server"], tasks.c.id.label("held"))
+    .outerjoin(tasks, tasks.c.worker_id == workers.c.id)
+    .where(workers.c.id == bindparam("worker"))
+)
+_FITS = (
+    select(tasks.c.id)
+    .where(tasks.c.state == QUEUED, tasks.c.hardware == bindparam("class"), tasks.c.threads <= bindparam("most"))
+    .order_by(tasks.c.priority.desc(), tasks.c.id)
+    .limit(1)
+)
+_HAS_WORKER_OF_ITS_BUILD = exists().where(
+    IS_LIVE,
+    IN_FLEET,
+    workers.c.hardware == tasks.c.hardware,
+    workers.c.threads >= tasks.c.threads,
+    workers.c.build == tasks.c.build,
+)
+_NEXT_FOR_FLEET = _FITS.where((tasks.c.build == bindparam("its_build")) | ~_HAS_WORKER_OF_ITS_BUILD)
+_WANTING = (entries.c.task_id == tasks.c.id) & IS_WANTED
+_NEXT_FOR_PRIVATE = _FITS.where(
+    exists().where(_WANTING, jobs.c.id == entries.c.job_id, jobs.c.server == bindparam("server"))
+)
+_LEASE_END = NOW + bindparam("lease_seconds")
+_TAKE = (
+    update(tasks)
+    .where(tasks.c.id == bindparam("task"))
+    .values(
+        state=RUNNING,
+        attempt=tasks.c.attempt + 1,
+        worker_id=bindparam("worker"),
+        lease_ends_at=_LEASE_END,
+        seconds=select(entries.c.seconds).where(_WANTING).order_by(entries.c.seconds.desc()).limit(1).scalar_subquery(),
+        force=exists().where(_WANTING, entries.c.force),
+    )
+    .returning(*tasks.c["id", "attempt", "key", "target", "seconds", "force"])
+)
+_BEGIN_ATTEMPT = insert(attempts).values(started_at=NOW)
+_RENEW = update(tasks).where(IS_HELD).values(lease_ends_at=_LEASE_END)
+_HELD = select(tasks.c.id).where(IS_HELD)
+
+
+class Claim(NamedTuple):
+    task_id: int
+    attempt: int
+    key: str
+    target: str
+    seconds: float  # the whole budget, with what earlier tasks spent
+    force: bool
+    host: str
+    build: str
+
+
+def lease_parameters(lease: Lease) -> dict[str, Any]:
+    return {"task": lease.task_id, "try": lease.attempt}
+
+
+def claim(database: Database, worker_id: str, lease_seconds: float) -> Claim | None:
+    """The most urgent, then the oldest task that the worker can serve. One that it still holds counts as lost."""
+    with database.read() as connection:
+        worker = _worker(connection, worker_id)
+        if not worker.held and not _next_task(connection, worker):
+            return None
+    with database.write() as connection:
+        worker = _worker(connection, worker_id)
+        if worker.held:
+            _take_back(connection, tasks.c.id == worker.held, "asked for another task without finishing it")
+        if not (task_id := _next_task(connection, worker)):
+            return None
+        task = connection.execute(_TAKE, {"task": task_id, "worker": worker_id, "lease_seconds": lease_seconds}).one()
+        connection.execute(_BEGIN_ATTEMPT, {"task_id": task_id, "attempt": task.attempt, "worker_id": worker_id})
+    return Claim._make((*task, worker.host, worker.build))
+
+
+def _worker(connection: Connection, worker_id: str) -> Row:
+    worker = connection.execute(_WORKER, {"worker": worker_id}).first()
+    if worker is None:
+        raise NotFound(f"the worker {worker_id} has not announced itself")
+    return worker
+
+
+def _next_task(connection: Connection, worker: Row) -> int | None:
+    if worker.state != LIVE:
+        return None
+    where = {"class": worker.hardware, "most": worker.threads, "its_build": worker.build, "server": worker.server}
+    return connection.execute(_NEXT_FOR_PRIVATE if worker.server else _NEXT_FOR_FLEET, where).scalar()
+
+
+def renew(database: Database, lease: Lease, lease_seconds: float) -> bool:
+    """Whether the attempt is still the current one."""
+    with database.write(exclusive=False) as connection:
+        return bool(connection.execute(_RENEW, {**lease_parameters(lease), "lease_seconds": lease_seconds}).rowcount)
+
+
+def is_held(connection: Connection, lease: Lease) -> bool:
+    return connection.scalar(_HELD, lease_parameters(lease)) is not None
+
+
+def abandon(database: Database, lease: Lease) -> bool:
+    """For a worker that went away without a word. Returns whether it still held the task."""
+    held = (tasks.c.id == lease.task_id) & (tasks.c.attempt == lease.attempt)
+    with database.read() as connection:
+        if not is_held(connection, lease):
+            return False
+    with database.write() as connection:
+        return bool(_take_back(connection, held, "died or lost its connection"))
+
+
+def expire(database: Database) -> list[int]:
+    """Takes back the tasks whose leases have ended, and returns their ids."""
+    expired = (tasks.c.state == RUNNING) & (tasks.c.lease_ends_at < NOW)
+    with database.read() as connection:
+        if not connection.scalar(select(exists().where(expired))):
+            return []
+    with database.write() as connection:
+        return _take_back(connection, expired, "stopped answering")
+
+
+def private_servers(database: Database) -> set[str]:
+    """Those that have a job or a worker that has not ended."""
+    of_jobs = select(jobs.c.server).where(jobs.c.outcome.is_(None), jobs.c.server.is_not(None))
+    running = select(tasks.c.worker_id).where(tasks.c.state == RUNNING)
+    active = or_((workers.c.lost_at > NOW) & (workers.c.state != STOPPED), workers.c.id.in_(running))
+    with database.read() as connection:
+        return set(connection.scalars(of_jobs.union(select(workers.c.server).where(active, ~IN_FLEET))))
+
+
+def retire_servers(database: Database, servers: Collection[str]) -> None:
+    """Cancels the jobs of private servers that are gone, and frees the tasks that their workers held for others."""
+    theirs = workers.c.server.in_(servers)
+    with database.write() as connection:
+        job_store.cancel_where(connection, jobs.c.server.in_(servers))
+        held = tasks.c.worker_id.in_(select(workers.c.id).where(theirs))
+        connection.execute(update(tasks).where(held).values(state=QUEUED, **UNHELD))
+        connection.execute(update(workers).where(theirs).values(state=STOPPED))
+
+
+def _take_back(connection: Connection, which: ColumnElement[bool], what_happened: str) -> list[int]:
+    lost = connection.execute(select(tasks.c.id, tasks.c.losses, workers.c.name).join(workers).where(which)).all()
+    for task_id, losses, worker in lost:
+        connection.execute(update(tasks).where(tasks.c.id == task_id).values(state=QUEUED, losses=losses + 1, **UNHELD))
+        if losses + 1 >= MAX_TRIES:
+            fail(connection, task_id, f"given up after {MAX_TRIES} tries; the last worker, {worker}, {what_happened}")
+    return [task.id for task in lost]
+
+
+def fail(connection: Connection, task_id: int, reason: str) -> None:
+    ended = {"state": FAILED, "failure": reason, "ended_at": NOW, **UNHELD}
+    connection.execute(update(tasks).where(tasks.c.id == task_id).values(ended))
+    failed = update(entries).where(entries.c.task_id == task_id, IS_WANTED).values(outcome=FAILED)
+    job_store.settle(connection, connection.scalars(failed.returning(entries.c.job_id)).all())

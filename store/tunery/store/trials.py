@@ -1,0 +1,155 @@
+"""Every measured config. A trial is stored once, under its attempt and its number there, and never changes."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, bindparam, case, delete, func, select, update
+
+from tunery.primitives import wire
+from tunery.proto.dispatch_pb2 import Lease
+from tunery.proto.results_pb2 import Choice, Target, Trial, TrialStatus, Worker
+from tunery.proto.tuning_pb2 import StoredTrial
+from tunery.store import leases
+from tunery.store.database import Database
+from tunery.store.errors import NotFound
+from tunery.store.paging import Page
+from tunery.store.sql import NOW, insert_new, timestamp
+from tunery.store.tables import attempts, entries, targets, tasks, trials, workers
+
+_CORRECT = "correct"
+_TASKS_PER_PRUNING = 200
+
+_COUNT, _BEST = bindparam("count", type_=attempts.c.trials.type), bindparam("best", type_=trials.c.microseconds.type)
+_ADVANCE = (
+    update(attempts)
+    .where(attempts.c.task_id == bindparam("task"), attempts.c.attempt == bindparam("try"))
+    .values(
+        trials=case((attempts.c.trials < _COUNT, _COUNT), else_=attempts.c.trials),
+        best_microseconds=case(
+            (attempts.c.best_microseconds > _BEST, _BEST), else_=func.coalesce(attempts.c.best_microseconds, _BEST)
+        ),
+    )
+    .returning(NOW)
+)
+_LATEST_FIRST = trials.c.task_id.desc(), trials.c.attempt.desc(), trials.c.sequence.desc()
+_CORRECT_ONES = (
+    select(trials.c.message)
+    .where(trials.c.task_id == bindparam("task"), trials.c.status == _CORRECT, trials.c.solver == bindparam("solver"))
+    .order_by(*_LATEST_FIRST)
+)
+_WITH_ORIGINS = trials.join(attempts).join(tasks).join(workers, workers.c.id == attempts.c.worker_id)
+_KNOWN = (
+    select(trials.c.task_id, workers.c.host, workers.c.build, trials.c.message)
+    .select_from(_WITH_ORIGINS)
+    .where(tasks.c.key == bindparam("key"), tasks.c.target == bindparam("target"))
+    .order_by(*_LATEST_FIRST)
+    .limit(bindparam("most"))
+)
+
+
+@dataclass(frozen=True)
+class Filter:
+    key: str = ""
+    target: str = ""
+    task_id: int = 0
+    job_id: int = 0
+    statuses: Sequence[str] = ()
+
+
+def report(database: Database, lease: Lease, first_sequence: int, some: Sequence[Trial]) -> bool:
+    """Returns whether the attempt is still the current one. Its trials are stored either way."""
+    rows = [
+        {
+            "task_id": lease.task_id,
+            "attempt": lease.attempt,
+            "sequence": sequence,
+            "solver": trial.choice.solver,
+            "status": wire.enum_name(TrialStatus, trial.status),
+            "microseconds": statistics.median(trial.samples) if trial.samples else None,
+            "finalist": trial.finalist,
+            "message": trial.SerializeToString(),
+        }
+        for sequence, trial in enumerate(some, first_sequence)
+    ]
+    times = [row["microseconds"] for row in rows if row["status"] == _CORRECT and row["microseconds"] is not None]
+    advance = {"count": first_sequence + len(rows) if rows else 0, "best": min(times, default=None)}
+    with database.write(exclusive=False) as connection:
+        now = connection.scalar(_ADVANCE, leases.lease_parameters(lease) | advance)
+        if now is None:
+            raise NotFound(f"task {lease.task_id} has no attempt {lease.attempt}")
+        insert_new(connection, trials, [row | {"reported_at": now} for row in rows])
+        return leases.is_held(connection, lease)
+
+
+def was_correct(connection: Connection, task_id: int, choice: Choice) -> bool:
+    messages = connection.scalars(_CORRECT_ONES, {"task": task_id, "solver": choice.solver}).all()
+    return any(Trial.FromString(message).choice == choice for message in messages)
+
+
+def known(database: Database, claim: leases.Claim, most: int, most_bytes: int) -> tuple[list[Trial], list[Trial]]:
+    """The latest trials of the claim's key and target, oldest first: those that still count, and the others."""
+    own: list[Trial] = []
+    others: list[Trial] = []
+    with database.read() as connection:
+        rows = connection.execute(_KNOWN, {"key": claim.key, "target": claim.target, "most": most}).all()
+    for task_id, host, build, message in rows:
+        if (most_bytes := most_bytes - len(message)) < 0:
+            break
+        counts = (host, build) == (claim.host, claim.build) and (task_id == claim.task_id or not claim.force)
+        (own if counts else others).append(Trial.FromString(message))
+    return own[::-1], others[::-1]
+
+
+def list_trials(database: Database, page: Page, which: Filter) -> tuple[list[StoredTrial], str]:
+    query = select(
+        trials,
+        tasks.c.key,
+        attempts.c.started_at,
+        workers.c.name,
+        workers.c.message.label("worker_message"),
+        targets.c.message.label("target_message"),
+    ).select_from(_WITH_ORIGINS.join(targets))
+    conditions = (
+        (which.key, tasks.c.key == which.key),
+        (which.target, tasks.c.target == which.target),
+        (which.task_id, tasks.c.id == which.task_id),
+        (which.job_id, tasks.c.id.in_(select(entries.c.task_id).where(entries.c.job_id == which.job_id))),
+        (which.statuses, trials.c.status.in_(which.statuses)),
+    )
+    query = query.where(*(condition for given, condition in conditions if given))
+    with database.read() as connection:
+        rows, token = page.after(connection, query, trials.c.task_id, trials.c.attempt, trials.c.sequence)
+    found = [
+        StoredTrial(
+            trial=Trial.FromString(row.message),
+            key=row.key,
+            target=Target.FromString(row.target_message),
+            toolchain=Worker.FromString(row.worker_message).toolchain,
+            worker=row.name,
+            task_id=row.task_id,
+            attempt=row.attempt,
+            sequence=row.sequence,
+            elapsed_seconds=row.reported_at - row.started_at,
+            reported_at=timestamp(row.reported_at),
+        )
+        for row in rows
+    ]
+    return found, token
+
+
+def prune(database: Database, older_than_seconds: float, *, dry_run: bool = False) -> int:
+    """Deletes all but the finalists of tasks that ended that long ago, in short transactions. Returns how many."""
+    old = select(tasks.c.id).where(tasks.c.ended_at <= NOW - older_than_seconds).order_by(tasks.c.id)
+    with database.read() as connection:
+        task_ids = connection.scalars(old).all()
+    pruned = 0
+    for start in range(0, len(task_ids), _TASKS_PER_PRUNING):
+        losers = trials.c.task_id.in_(task_ids[start : start + _TASKS_PER_PRUNING]) & ~trials.c.finalist
+        if dry_run:
+            with database.read() as connection:
+                pruned += connection.execute(select(func.count()).where(losers)).scalar_one()
+        else:
+            with database.write(exclusive=False) as connection:
+                pruned += connection.execute(delete(trials).where(losers)).rowcount
+    return pruned

@@ -1,0 +1,123 @@
+"""The workers that have announced themselves, and what follows from them: which targets and builds are served."""
+
+import collections
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, case, select, update
+
+from tunery.primitives import wire
+from tunery.primitives.target import Hardware
+from tunery.proto.results_pb2 import Worker, WorkerState
+from tunery.store.catalog import Catalog, in_classes
+from tunery.store.database import Database
+from tunery.store.errors import Conflict, NotFound
+from tunery.store.paging import Page
+from tunery.store.sql import NOW, insert_new, timestamp
+from tunery.store.tables import tasks, workers
+
+LIVE, DRAINING, STOPPED, LOST = "live", "draining", "stopped", "lost"
+
+IS_LIVE = (workers.c.state == LIVE) & (workers.c.lost_at > NOW)
+IN_FLEET = workers.c.server.is_(None)
+_STATE = case(((workers.c.state != STOPPED) & (workers.c.lost_at <= NOW), LOST), else_=workers.c.state)
+_FIXED = ("host", "hardware", "threads", "build")
+_HEARD = (
+    update(workers)
+    .where(workers.c.id == bindparam("worker"), *(workers.c[name] == bindparam(f"its_{name}") for name in _FIXED))
+    .values(seen_at=NOW, lost_at=NOW + bindparam("patience"))
+)
+
+
+class Live(NamedTuple):
+    hardware: str
+    threads: int
+    build: str
+
+
+def announce(database: Database, worker: Worker, patience: float, server: str | None = None) -> None:
+    """The worker counts as lost after `patience` seconds of silence. `server` is the private one that it is for."""
+    toolchain = wire.toolchain_from_proto(worker.toolchain)
+    hardware = wire.hardware_from_proto(worker.hardware).name
+    fixed = {"host": worker.host, "hardware": hardware, "threads": worker.threads, "build": wire.build_of(toolchain)}
+    changing = {
+        "name": worker.name or worker.host,
+        "state": wire.enum_name(WorkerState, worker.state) or LIVE,
+        "message": worker.SerializeToString(),
+    }
+    heard = {"worker": worker.id, "patience": patience, **{f"its_{name}": fixed[name] for name in _FIXED}, **changing}
+    with database.write(exclusive=False) as connection:
+        if connection.execute(_HEARD, heard).rowcount:
+            return
+    with database.write() as connection:
+        Catalog(some_toolchains=[toolchain]).store(connection)
+        times = dict.fromkeys(("started_at", "seen_at", "lost_at"), connection.scalar(select(NOW)))
+        insert_new(connection, workers, [{"id": worker.id, "server": server, **fixed, **changing, **times}])
+        if not connection.execute(_HEARD, heard).rowcount:
+            raise Conflict(f"the id {worker.id} belongs to a worker with another host, class, thread count or build")
+
+
+def list_workers(
+    database: Database, page: Page, states: Sequence[str] = (), classes: Sequence[str] = ()
+) -> tuple[list[Worker], str]:
+    query = (
+        select(workers, _STATE.label("current_state"), tasks.c.id.label("task_id"))
+        .outerjoin(tasks, tasks.c.worker_id == workers.c.id)
+        .where(in_classes(workers.c.hardware, classes), *([_STATE.in_(states)] if states else []))
+        .order_by(workers.c.started_at.desc(), workers.c.id)
+    )
+    with database.read() as connection:
+        rows, token = page.offset(connection, query)
+    found = [Worker.FromString(row.message) for row in rows]
+    for worker, row in zip(found, rows, strict=True):
+        state, started, seen = wire.enum_number(WorkerState, row.current_state), row.started_at, row.seen_at
+        worker.MergeFrom(
+            Worker(
+                name=row.name, state=state, started_at=timestamp(started), seen_at=timestamp(seen), task_id=row.task_id
+            )
+        )
+    return found, token
+
+
+def live(connection: Connection, server: str | None = None) -> list[Live]:
+    """The fleet's live workers and those of the private `server`, the newest first."""
+    query = select(*workers.c[Live._fields]).where(IS_LIVE, IN_FLEET | (workers.c.server == server))
+    return [Live(*row) for row in connection.execute(query.order_by(workers.c.started_at.desc()))]
+
+
+def serving(some: Iterable[Live], hardware: str, threads: int) -> list[Live]:
+    return [worker for worker in some if worker.hardware == hardware and worker.threads >= threads]
+
+
+def current_build(fleet: Iterable[Live], hardware: str, threads: int, asked: str) -> str:
+    """The build that tuning would measure with: the caller's, unless only workers of other builds can do it."""
+    builds = [worker.build for worker in serving(fleet, hardware, threads)]
+    return asked if asked in builds or not builds else builds[0]
+
+
+def resolve_classes(database: Database, names: Sequence[str], every_live: bool) -> dict[Hardware, int]:
+    """The named classes, each with the commonest thread count of its live workers, or else of all it has had."""
+    query = select(workers.c.hardware, workers.c.threads, workers.c.message, IS_LIVE.label("live")).where(IN_FLEET)
+    by_class = collections.defaultdict(list)
+    with database.read() as connection:
+        for row in connection.execute(query.order_by(workers.c.hardware, workers.c.threads.desc())):
+            by_class[row.hardware].append(row)
+    chosen = [_one_class(name, list(by_class)) for name in names]
+    chosen += [name for name, rows in by_class.items() if every_live and any(row.live for row in rows)]
+    if every_live and not chosen:
+        raise Conflict("no hardware class has a live worker")
+    resolved = {}
+    for name in chosen:
+        rows = [row for row in by_class[name] if row.live] or by_class[name]
+        hardware = wire.hardware_from_proto(Worker.FromString(rows[0].message).hardware)
+        resolved[hardware] = collections.Counter(row.threads for row in rows).most_common(1)[0][0]
+    return resolved
+
+
+def _one_class(name: str, known: list[str]) -> str:
+    matches = [name] if name in known else [full for full in known if full.startswith(name.lower())]
+    if not matches:
+        raise NotFound(f"no worker of the class {name!r} has registered; known: {', '.join(known) or 'none'}")
+    if len(matches) > 1:
+        raise wire.InvalidMessage(f"{name!r} is the start of several hardware classes: {', '.join(matches)}")
+    return matches[0]
