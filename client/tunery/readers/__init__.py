@@ -8,7 +8,7 @@ from typing import IO
 
 from tunery.primitives.errors import InvalidProblem
 from tunery.primitives.workload import Skipped, Workload
-from tunery.readers.collector import Collector
+from tunery.readers.collector import Collector, one_line
 from tunery.readers.reader import Source
 from tunery.readers.registry import FILE_READERS
 from tunery.readers.text import read_text
@@ -26,11 +26,13 @@ def parse(text: str, op: str | None = None) -> Workload:
 def read(path: str | os.PathLike[str], op: str | None = None) -> Workload:
     """Reads a file. Without `op`, a folder named after a benchdnn driver names the driver of the shapes in it."""
     file = Path(path)
+    if "\0" in str(file):
+        raise InvalidProblem(f"cannot read {str(file)!r}: no file has such a name")
     try:
         with file.open("rb") as stream:
             return _read(stream, Source(str(file), op, file))
     except OSError as error:
-        raise InvalidProblem(f"cannot read {file}: {error.strerror or error}") from error
+        raise InvalidProblem(one_line(f"cannot read {file}: {error.strerror or error}")) from error
 
 
 def read_stream(binary_file: IO[bytes], name: str, op: str | None = None) -> Workload:

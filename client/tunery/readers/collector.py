@@ -47,6 +47,10 @@ class Collector:
         self._unlisted: tuple[Skipped, Tally] | None = None
 
     @property
+    def is_empty(self) -> bool:
+        return not self._problems and not self._skips
+
+    @property
     def lists_skips(self) -> bool:
         return len(self._skips) < MAX_LISTED_SKIPS
 

@@ -12,8 +12,8 @@ from tunery.readers.reader import LineReader, Source
 
 MAX_COMMAND = 2**12
 MAX_DISTINCT_COMMANDS = 50_000
-# A pipe, a redirection, another command or a comment. A blank must precede `#`, since `-#` is a flag.
-SHELL_SUFFIX = re.compile(r"[|;&`]|(?:\s[12])?>|\s#")
+# A pipe, a redirection, another command or a comment. Without a blank, `|` is in a pattern and `#` in a flag.
+SHELL_SUFFIX = re.compile(r"\s[|&#]|\s[12]?>|;(?=\s|$)|`")
 
 
 class Decoded(NamedTuple):

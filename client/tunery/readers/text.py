@@ -14,7 +14,7 @@ from tunery.readers.registry import LINE_READERS
 
 MAX_TYPED_CHARACTERS = 2**24
 MAX_LINE = 2**20
-_CHUNK = 2**20
+_CHUNK = 2**16
 _KEPT_OF_A_LONG_LINE = 2**12
 # `#` before a digit is the step number of a build log.
 _COMMENT = re.compile(r"^[ \t\ufeff]*#(?!\d).*", re.MULTILINE)
@@ -24,7 +24,8 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[mK]")
 def read_text(stream: IO[str], source: Source) -> Workload:
     chunks = iter(functools.partial(stream.read, _CHUNK), "")
     head = list(itertools.islice(chunks, MAX_TYPED_CHARACTERS // _CHUNK + 1))
-    in_log = sum(map(len, head)) > MAX_TYPED_CHARACTERS or any(map(_is_logged, head))
+    logged = any(map(_is_logged, head))
+    in_log = logged or sum(map(len, head)) > MAX_TYPED_CHARACTERS
     collector = Collector()
     readers = [kind(source, collector, in_log) for kind in LINE_READERS]
     for first, block in _blocks(itertools.chain(head, chunks), source, collector, in_log):
@@ -37,7 +38,7 @@ def read_text(stream: IO[str], source: Source) -> Workload:
         reader.finish()
     workload = collector.workload()
     if not workload and not workload.skipped:
-        raise InvalidProblem(one_line(f"{source.name or 'the text'} {_why_empty(head[0] if head else '', in_log)}"))
+        raise InvalidProblem(one_line(f"{source.name or 'the text'} {_why_empty(head, logged)}"))
     if not workload and not in_log:
         first_skip, *others = workload.skipped
         more = f" (nor can the other {len(others)} run)" if others else ""
@@ -70,11 +71,14 @@ def _blocks(chunks: Iterable[str], source: Source, collector: Collector, in_log:
             unfinished = unfinished[-_KEPT_OF_A_LONG_LINE:]
 
 
-def _why_empty(start: str, in_log: bool) -> str:
+def _why_empty(head: list[str], logged: bool) -> str:
+    start = head[0] if head else ""
     if "\0" in start:
         return "is not UTF-8 text"
-    if in_log:
+    if logged:
         return "logs no primitive that ran; capture it with ONEDNN_VERBOSE=1 or MIOPEN_ENABLE_LOGGING_CMD=1"
+    if sum(map(len, head)) > MAX_TYPED_CHARACTERS:
+        return f"is no log of oneDNN or MIOpen, and longer than a batch file's {MAX_TYPED_CHARACTERS:,} characters"
     first_line = _without_comments(start).strip().partition("\n")[0][:60]
     if not first_line:
         return "holds no problem: it is empty"

@@ -120,7 +120,7 @@ class Quantization:
 
 def canonical_post_ops(post_ops: Iterable[PostOp], dst_shape: tuple[int, ...], dst_type: str) -> tuple[PostOp, ...]:
     canonical: list[PostOp] = []
-    for post_op in post_ops:
+    for post_op in checks.sequence("post_ops", post_ops, "Sum, Activation or Binary"):
         if isinstance(post_op, Binary):
             mask = canonical_mask("a binary post-op", post_op.mask, dst_shape)
             layout = canonical_layout(post_op.layout, broadcast_shape(mask, dst_shape))
@@ -144,11 +144,11 @@ def canonical_quantization(
     """`kind` is "scales" or "zero_points"; `masks` has, per tensor that may have them, the axes they may vary on."""
     by_tensor: dict[str, Quantization] = {}
     types: Collection[str] = FLOAT_TYPES if kind == "scales" else ("s32", "s8", "u8")
-    for entry in entries:
+    for entry in checks.sequence(kind, entries, "Quantization"):
         if not isinstance(entry, Quantization):
             raise InvalidProblem(f"{kind} are Quantization values, not {entry!r}")
         name = f"{entry.tensor}_{kind}"
-        if entry.tensor not in masks:
+        if str(entry.tensor) not in masks:
             raise Unsupported(f"{name} are not supported for this problem")
         if entry.tensor in by_tensor:
             raise InvalidProblem(f"{name} are given twice")

@@ -1,6 +1,5 @@
 """Validation of single descriptor fields. Each check returns the field's canonical value."""
 
-import math
 import numbers
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -29,10 +28,14 @@ def integer(name: str, value: object, least: int = 1, most: int = MAX_EXTENT) ->
     return int(value)
 
 
+def sequence(name: str, values: object, of: str) -> tuple[Any, ...]:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise InvalidProblem(f"{name} must be a sequence of {of}, not {values!r}")
+    return tuple(values)
+
+
 def integers(name: str, values: object, least: int = 1) -> tuple[int, ...]:
-    if isinstance(values, str) or not isinstance(values, Iterable):
-        raise InvalidProblem(f"{name} must be a sequence of integers, not {values!r}")
-    return tuple(integer(name, value, least) for value in values)
+    return tuple(integer(name, value, least) for value in sequence(name, values, "integers"))
 
 
 def shape(name: str, values: object, least_rank: int = 1, most_rank: int = MAX_RANK) -> tuple[int, ...]:
@@ -51,7 +54,7 @@ def real(name: str, value: object) -> float:
     """The shortest decimal that gives the same f32, since kernels hold their constants in f32."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise InvalidProblem(f"{name} must be a number, not {value!r}")
-    if not math.isfinite(value) or abs(float(value)) > _MAX_F32 * (1 + 2**-25):
+    if not abs(value if isinstance(value, int) else float(value)) <= _MAX_F32 * (1 + 2**-25):
         raise InvalidProblem(f"{name} must be finite in f32, not {value}")
     return float(str(np.float32(float(value)))) + 0.0
 

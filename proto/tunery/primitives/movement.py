@@ -47,14 +47,15 @@ class Concat(Problem):
         return {f"src_{index}": shape for index, shape in enumerate(self.shapes)}
 
     def _canonicalize(self) -> None:
-        _parts(self.op, len(self.shapes))
-        shapes = tuple(checks.shape("a source", shape) for shape in self.shapes)
+        shapes = tuple(checks.shape("a source", shape) for shape in checks.sequence("shapes", self.shapes, "shapes"))
+        _parts(self.op, len(shapes))
         axis = checks.axis(self.axis, len(shapes[0]))
         if len({(len(shape), _resized(shape, axis, 0)) for shape in shapes}) > 1:
             raise InvalidProblem(f"the sources of concat may differ only along axis {axis}")
         checks.settle(self, shapes=shapes, axis=axis)
         checks.integers("the size of dst", self.dst_shape)
-        tags = (self.src_layouts,) if isinstance(self.src_layouts, str) else tuple(self.src_layouts)
+        given = (self.src_layouts,) if isinstance(self.src_layouts, str) else self.src_layouts
+        tags = checks.sequence("src_layouts", given, "tags")
         tags *= len(shapes) if len(tags) == 1 else 1
         if len(tags) != len(shapes):
             raise InvalidProblem(f"concat has {len(shapes)} sources but {len(tags)} layouts")

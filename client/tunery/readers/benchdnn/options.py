@@ -1,6 +1,7 @@
 """Which of benchdnn's options change a problem, which do not, and which ask for something that tunery lacks."""
 
 import difflib
+import functools
 
 from tunery.primitives.errors import InvalidProblem, Unsupported
 from tunery.primitives.problem import Problem
@@ -32,8 +33,13 @@ _PERMISSIONS = ("attr-acc-mode", "attr-fpmath")
 
 def check_known(option: str) -> None:
     if option not in _KNOWN:
-        close = difflib.get_close_matches(option[:40], sorted(_KNOWN | ALL_DRIVERS | {"batch", "match", "reset"}), 1)
-        raise InvalidProblem(f"unknown option --{option}" + (f"; did you mean --{close[0]}?" if close else ""))
+        raise InvalidProblem(f"unknown option --{option}{_suggestion(option[:40])}")
+
+
+@functools.lru_cache(maxsize=256)
+def _suggestion(option: str) -> str:
+    close = difflib.get_close_matches(option, sorted(_KNOWN | ALL_DRIVERS | {"batch", "match", "reset"}), 1)
+    return f"; did you mean --{close[0]}?" if close else ""
 
 
 def build(op: str, shape: str, settings: Settings) -> Problem:

@@ -7,7 +7,7 @@ from tunery.primitives.problem import Problem
 from tunery.readers.benchdnn import options, shapes
 from tunery.readers.benchdnn.script import Refusal, Request, Script
 from tunery.readers.benchdnn.settings import Settings
-from tunery.readers.benchdnn.words import DRIVER_FLAG, Statements
+from tunery.readers.benchdnn.words import Statements
 from tunery.readers.collector import Collector, Place
 from tunery.readers.reader import LineReader, Source
 
@@ -19,15 +19,13 @@ class BenchdnnReader(LineReader):
         self._script = Script(source, collector)
 
     def concerns(self, block: str) -> bool:
-        return not self.in_log or self._statements.is_open or "benchdnn" in block or bool(DRIVER_FLAG.search(block))
+        return self._statements.may_be_in(block)
 
     def read_line(self, number: int, line: str) -> bool:
-        if not self._statements.is_open and not ("-" in line or "\\" in line if self.in_log else line):
-            return False
-        if self._statements.add(number, line):
+        if self._statements.may_be_in(line) and self._statements.add(number, line):
             self._run_statements()
             return True
-        if not self.in_log:
+        if line and not self.in_log:
             self._script.pass_over(Place(self.source.name, number), line)
         return False
 
@@ -36,6 +34,10 @@ class BenchdnnReader(LineReader):
         self._run_statements()
         requests = self._script.requests
         matched = sum(self._expand(request) for request in requests)
+        if not requests and self._script.first_option and self.collector.is_empty and not self.in_log:
+            raise self._script.first_option.error(
+                "no shape follows the options; one looks like mb1ic64ih56oc64kh3 or 8x16"
+            )
         if requests and not matched and not self.in_log:
             raise requests[0].place.error("--match leaves none of the problems")
 
@@ -43,11 +45,9 @@ class BenchdnnReader(LineReader):
         for statement in self._statements.take():
             try:
                 self._script.run(statement, self.source.name)
-            except Refusal as error:
-                if not self.in_log:
-                    raise InvalidProblem(str(error)) from None
+            except Refusal as refusal:
                 text = " ".join(word for _, word in statement.words)
-                self.collector.skip(Place(self.source.name, statement.line), text, error).count += 1
+                self.collector.reject(refusal.place, text, refusal.error, self.in_log).count += 1
 
     def _expand(self, request: Request) -> bool:
         """Returns whether anything was left after `--match`."""

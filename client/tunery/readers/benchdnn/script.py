@@ -13,15 +13,15 @@ import re2
 from tunery.primitives.errors import InvalidProblem
 from tunery.readers.benchdnn import options, shapes
 from tunery.readers.benchdnn.drivers import DRIVERS
-from tunery.readers.benchdnn.words import Statement, Statements, is_option, mentions_descriptor
+from tunery.readers.benchdnn.words import DRIVER_FLAG, MAX_WORD, Statement, Statements, is_option, mentions_descriptor
 from tunery.readers.collector import Collector, Place
 from tunery.readers.reader import Source
 
-MAX_COMBINATIONS = 200_000
+MAX_COMBINATIONS = 100_000
+_CHARACTERS_PER_COMBINATION = 512  # a longer one counts as several toward the limit
 MAX_BATCH_DEPTH = 32
 MAX_BATCH_INCLUDES = 5_000
 MAX_BATCH_CHARACTERS = 2**24
-MAX_WORD = 2**15
 MAX_PATTERN = 1_000
 
 
@@ -37,13 +37,17 @@ class Request:
     match: Callable[[str], object] | None
 
 
-class Refusal(InvalidProblem):
-    """An error that already names its line."""
+class Refusal(Exception):
+    """Carries an error out of nested batch files, with the place where it arose."""
+
+    def __init__(self, place: Place, error: InvalidProblem) -> None:
+        self.place, self.error = place, error
 
 
 class Script:
     def __init__(self, source: Source, collector: Collector) -> None:
         self.requests: list[Request] = []
+        self.first_option: Place | None = None
         self._collector = collector
         self._default_op = _requested_op(source.op) or _folder_op(source.path)
         self._files = [source.path.resolve()] if source.path else []
@@ -74,13 +78,22 @@ class Script:
                 if len(word) > MAX_WORD:
                     raise InvalidProblem(f"a word is longer than the limit of {MAX_WORD:,} characters")
                 if is_option(word):
+                    self.first_option = self.first_option or place
                     self._option(word.replace('"', "").replace("'", ""))
                 else:
                     self._shape(place, word)
-            except Refusal:
-                raise
             except InvalidProblem as error:
-                raise place.error(error, Refusal) from None
+                raise Refusal(place, error) from None
+        self._note_trailing_options(statement, source_name)
+
+    def _note_trailing_options(self, statement: Statement, source_name: str) -> None:
+        """People expect a command's options to apply wherever they stand, but benchdnn reads from left to right."""
+        words = [word for _, word in statement.words]
+        last_shape = max((index for index, word in enumerate(words) if not is_option(word)), default=len(words))
+        is_whole = statement.is_command or any(map(DRIVER_FLAG.match, words))
+        if is_whole and self._set_since_shape and (trailing := " ".join(words[last_shape + 1 :])):
+            reason = "options after the last shape do not apply to it; put them first"
+            self._collector.skip(Place(source_name, statement.line), trailing, reason).count += 1
 
     def _option(self, word: str) -> None:
         if word.startswith("-v") and word[2:].isdecimal():
@@ -90,7 +103,7 @@ class Script:
         name, equals, value = word[2:].partition("=")
         name = name.lower().replace("_", "-")
         if name in options.ALL_DRIVERS and not equals:
-            # So that each line of a list of problems stands alone.
+            # Options that an earlier shape used are dropped, so that each line of a list of problems stands alone.
             self._op = name
             self._reset(self._set_since_shape)
         elif name == "reset":
@@ -115,9 +128,12 @@ class Script:
 
     def _shape(self, place: Place, word: str) -> None:
         op = self._op or self._default_op or self._batch_op() or shapes.implied_op(shapes.split_name(word)[0])
+        if op is None and word.isdecimal():
+            return  # a number in other output
         if op is None:
             raise InvalidProblem(f"cannot tell which op {word} is for; pass --op, or put a driver such as --conv first")
-        self._combinations += math.prod(map(len, self._options.values()))
+        length = len(word) + sum(max(map(len, values)) for values in self._options.values())
+        self._combinations += math.prod(map(len, self._options.values())) * (1 + length // _CHARACTERS_PER_COMBINATION)
         if self._combinations > MAX_COMBINATIONS:
             raise InvalidProblem(f"the cross product of options and shapes passes the limit of {MAX_COMBINATIONS:,}")
         self.requests.append(Request(place, self._position, op, word, self._options, self._match))

@@ -23,7 +23,7 @@ _CUT_BEFORE_EXEC = re.compile(r"_verbose,[v0-9.,]*(?:p[a-z]*,?)?(?:e[a-z]*)?\s*$
 _WRAPPED_REST = re.compile(r"(?!.*--)[\w:,.+*;' -]+")
 # Where a wrap took the place of a blank.
 _WORD_START = re.compile(r"(?:f?(?:src|wei|bia|dst|diff|data|ws|stats|scale|shift)|out)[_:]|attr-|(?:alpha|beta|axis):")
-_WORD_END = re.compile(r"(?:[a-z0-9]{2}|:[a-z0-9]|f0:*|:::)$")
+_WORD_END = re.compile(r"(?:[a-z0-9]{2}|:[a-z0-9]|[-.][0-9]|f0:*|:::)$")
 
 
 class VerboseReader(LineReader):
