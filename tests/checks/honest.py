@@ -14,6 +14,8 @@ from tunery.workers.reference.attributes import apply_post_ops
 class NumpyKernel:
     """`before(operands)` and `after(results)` may change the f32 arrays in place. `any` becomes `layout`."""
 
+    scratch_bytes = 0
+
     def __init__(self, problem, layout="axb", before=None, after=None):
         def resolved(name, spec):
             chosen = spec.layout == ANY and "weights" not in name

@@ -1,9 +1,11 @@
 // The one Python module: plan a kernel by name, pack its weights, bind it to addresses, call it.
 // It trusts its arguments; tunery.native checks every config and array first.
+#include <omp.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "core/cpu.h"
 #include "core/kernel.h"
@@ -88,6 +90,11 @@ py::object bind(std::shared_ptr<Kernel> kernel, const std::vector<std::uintptr_t
   return py::reinterpret_steal<py::object>(function);
 }
 
+// Scratch holds whatever the thread's last kernel left there. NaNs expose a kernel that reads it before writing.
+void poison_scratch(Index bytes) {
+  if (bytes > 0) std::memset(thread_scratch(bytes), 0xFF, bytes);
+}
+
 }  // namespace
 }  // namespace tunery
 
@@ -101,6 +108,8 @@ PYBIND11_MODULE(_core, module) {
       .def("bind", &bind);
   module.def("plan", &plan);
   module.def("supported_isas", &supported_isas);
+  module.def("usable_cores", &omp_get_num_procs);
+  module.def("poison_scratch", &poison_scratch);
 #ifdef __clang__
   module.attr("COMPILER") = "clang";
   module.attr("COMPILER_VERSION") = std::to_string(__clang_major__) + "." + std::to_string(__clang_minor__);

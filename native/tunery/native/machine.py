@@ -40,7 +40,8 @@ def supported_isas() -> list[str]:
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0))
+    """OpenMP's count, since under OMP_PROC_BIND it has narrowed this thread's affinity to a single core."""
+    return _core.usable_cores()
 
 
 def local_hardware(max_isa: str | None = None) -> Hardware:

@@ -24,7 +24,7 @@ UNDERFLOW = {"f32": SMALLEST_NORMAL, "f16": 2.0**-25, "bf16": SMALLEST_NORMAL}
 _LARGEST = {"f32": 3.4e38, "f16": 65504.0, "bf16": 3.38e38}
 
 FUNCTION_ERROR = 1e-6  # allowed to an approximated function: relative, and also absolute for activations
-_PIECEWISE_LINEAR = ("relu", "clip", "clip_v2", "linear")
+PIECEWISE_LINEAR = ("relu", "clip", "clip_v2", "linear")
 _WITH_A_DIP = ("gelu_erf", "gelu_tanh", "swish", "hardswish")
 
 
@@ -178,7 +178,7 @@ def _activate(x: Ball, algorithm: str, alpha: float, beta: float) -> Ball:
 
     if algorithm == "linear":
         return _add(np.add, x * np.float32(alpha), _constant(np.float32(beta), x.precision))
-    if algorithm in _PIECEWISE_LINEAR:
+    if algorithm in PIECEWISE_LINEAR:
         return x.through(function).rounded()
     size = np.abs(x.value) + x.reach
     image = _approximated(x, function, floor=max(1.0, abs(alpha)) if algorithm == "elu" else 1.0)
@@ -197,6 +197,6 @@ def _slope(x: Ball, algorithm: str, alpha: float, beta: float, from_dst: bool = 
     def function(values: Reals) -> Any:
         return slope(values, algorithm, alpha, beta, from_dst)
 
-    if algorithm in _PIECEWISE_LINEAR:
+    if algorithm in PIECEWISE_LINEAR:
         return x.through(function)
     return _approximated(x, function, floor=max(1.0, abs(alpha)) if algorithm == "elu" else 1.0)

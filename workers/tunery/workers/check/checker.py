@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from tunery.native import tensors
+from tunery.native import _core, tensors
 from tunery.native.tensors import Blocked, Tensor
 from tunery.primitives.problem import Problem, Tensors, TensorSpec
 from tunery.workers.check.dataset import Dataset, Kind
@@ -29,6 +29,10 @@ class Bindable(Protocol):
 
     @property
     def outputs(self) -> Tensors: ...
+
+    @property
+    def scratch_bytes(self) -> int:
+        """On the host."""
 
     def bind(self, **arrays: Any) -> Callable[[], None]: ...
 
@@ -99,6 +103,7 @@ class Checker:
         def run() -> None:
             for output in outputs:
                 dataset.fill(*output)
+            _core.poison_scratch(kernel.scratch_bytes)
             call()
 
         run()

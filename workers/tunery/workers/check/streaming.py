@@ -10,7 +10,7 @@ from tunery.primitives.eltwise import Eltwise, Softmax
 from tunery.primitives.norm import LRN, BatchNorm, LayerNorm
 from tunery.primitives.pool import Pool
 from tunery.primitives.problem import Problem, TensorSpec
-from tunery.workers.check.ball import UNIT, Ball
+from tunery.workers.check.ball import PIECEWISE_LINEAR, UNIT, Ball
 from tunery.workers.check.data import Arrays, Source, as_reals
 from tunery.workers.check.expectation import Expectation
 from tunery.workers.reference import FORMULAS
@@ -31,6 +31,9 @@ def prepare(problem: Problem, source: Source) -> tuple[Arrays, dict[str, Expecta
         # Lets a kernel fold the statistics into one multiplication and one addition per element.
         balls["src"] = balls["src"].widened(4 * UNIT["f32"] * np.abs(balls["src"].value))
     results = FORMULAS[problem.op](problem, balls)
+    if isinstance(problem, Eltwise) and not problem.post_ops and problem.algorithm not in PIECEWISE_LINEAR:
+        # Half a rounding more keeps a stored result within one unit in its last place, and lets bf16 use tables.
+        results = {name: ball.widened(UNIT[problem.type] / 2 * np.abs(ball.value)) for name, ball in results.items()}
     return arrays, {name: Expectation(results[name], spec.type) for name, spec in problem.outputs.items()}
 
 
