@@ -1,5 +1,7 @@
 """oneDNN's logs, of every version and as they reach bug reports."""
 
+import csv
+import io
 import re
 
 import pytest
@@ -36,6 +38,15 @@ def test_a_line_that_is_cut_anywhere_is_skipped(line):
     for cut in range(line.index("exec,") + len("exec,"), len(line) + 2):
         workload = parse(f"{RELU},2x3,1\n{f'{line},'[:cut]}\nEpoch 2, loss 0.5\n")
         assert (len(workload), [entry.line for entry in workload.skipped]) == (1, [2]), line[:cut]
+
+
+@pytest.mark.parametrize("dialect", [{"delimiter": ";"}, {"delimiter": "\t"}, {"quoting": csv.QUOTE_ALL}])
+def test_a_log_that_went_through_a_spreadsheet(dialect):
+    log = "\n".join(f"{line},0.5" for line, _ in LINES)
+    saved = io.StringIO()
+    rows = (line.replace("1654764777013.145996", "1.65E+12").split(",") for line in log.split("\n"))
+    csv.writer(saved, **dialect).writerows([*rows, ["onednn_verbose", "graph", "exec", "cpu", "1"]])
+    assert parse(saved.getvalue()) == parse(log) == parse(log.replace(",", ", "))
 
 
 def test_only_runs_are_counted_whatever_surrounds_them():

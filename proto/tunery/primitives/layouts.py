@@ -27,7 +27,7 @@ class Layout:
     order: tuple[int, ...]
     blocks: tuple[tuple[int, int], ...] = ()
 
-    @property
+    @functools.cached_property
     def tag(self) -> str:
         outer = (_AXES[axis].upper() if self.block(axis) > 1 else _AXES[axis] for axis in self.order)
         return "".join(outer) + "".join(f"{size}{_AXES[axis]}" for axis, size in self.blocks)

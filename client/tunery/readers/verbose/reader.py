@@ -1,5 +1,6 @@
 """Counts and times the `exec` lines of a log. A line is decoded once; its repeats cost a dictionary lookup."""
 
+import csv
 import re
 from collections import Counter
 
@@ -10,15 +11,17 @@ from tunery.readers.verbose.problems import decode
 from tunery.readers.verbose.record import Head, Record, kind_of, split_record
 from tunery.readers.verbose.template import OPS, Template, translate
 
-MAX_DISTINCT_LINES = 50_000
+MAX_DISTINCT_LINES = 40_000
 MAX_RECORD = 2**16
 _CHARACTERS_PER_LINE = 512  # a longer line counts as several toward the limit
 _MAX_WRAPS = 32
 _MAX_CACHED_CHARACTERS = 2**24
 _FAILURES_TO_GIVE_UP = 100
 
-_MARK = "_verbose,"
-_EXEC = re.compile(r"_verbose,(?:v[0-9]+,)?(?:[0-9]+[.,][0-9]+,)?(?:primitive,)?exec,")
+_MARK = "_verbose"
+_EXEC = re.compile(r"_verbose,(?:v[0-9]+,)?(?:[0-9][0-9.,Ee+]{0,30},)?(?:primitive,)?exec,")
+# The same after a spreadsheet, which may quote the fields and part them otherwise, or with a damaged timestamp.
+_RESAVED_EXEC = re.compile(r'_verbose"?([,;\t])(?!.{0,50}graph).{0,60}?\bexec"?\1')
 _CUT_BEFORE_EXEC = re.compile(r"_verbose,[v0-9.,]*(?:p[a-z]*,?)?(?:e[a-z]*)?\s*$")
 _WRAPPED_REST = re.compile(r"(?!.*--)[\w:,.+*;' -]+")
 # Where a wrap took the place of a blank.
@@ -27,7 +30,7 @@ _WORD_END = re.compile(r"(?:[a-z0-9]{2}|:[a-z0-9]|[-.][0-9]|f0:*|:::)$")
 
 
 class VerboseReader(LineReader):
-    log_mark = re.compile(r"_verbose,(?:v[0-9]|[0-9]|primitive,|graph,|exec,|create|info,)")
+    log_mark = re.compile(r'_verbose"?[,;\t] ?"?(?:v?[0-9]|primitive|graph|exec|create|info)')
 
     def __init__(self, source: Source, collector: Collector, in_log: bool) -> None:
         super().__init__(source, collector, in_log)
@@ -63,7 +66,9 @@ class VerboseReader(LineReader):
             return True
         if _MARK not in line:
             return False
-        if _CUT_BEFORE_EXEC.search(line[-100:]):
+        if resaved := _RESAVED_EXEC.search(line):
+            self._read_records(number, _restored(line[resaved.end() :][:MAX_RECORD], resaved[1]))
+        elif _CUT_BEFORE_EXEC.search(line[-100:]):
             self._held, self._held_number, self._wraps = line[-100:], number, 0
         return True
 
@@ -140,6 +145,11 @@ class VerboseReader(LineReader):
 
     def _skip(self, number: int, line: str, error: InvalidProblem) -> Tally:
         return self.collector.skip(Place(self.source.name, number), line, error)
+
+
+def _restored(fields: str, separator: str) -> str:
+    cells = next(csv.reader([fields], delimiter=separator, skipinitialspace=True))
+    return "onednn_verbose,exec," + ",".join(cells)
 
 
 def _before_sizes(text: str) -> str:
