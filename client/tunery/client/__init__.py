@@ -1,0 +1,1 @@
+"""Asks a server to tune, and turns its answers into kernels."""

@@ -1,0 +1,43 @@
+"""Picks the answer that this build can run from what a server, a cache or a bundle offers."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from tunery.native.registry import default_choice, find_solver
+from tunery.primitives import wire
+from tunery.primitives.errors import Error, InvalidConfig
+from tunery.primitives.problem import Problem
+from tunery.primitives.results import Answer, Choice
+from tunery.primitives.target import Target, Toolchain
+from tunery.proto import tuning_pb2
+
+
+def choose(problem: Problem, target: Target, toolchain: Toolchain, offers: Iterable[tuning_pb2.Candidate]) -> Answer:
+    """The first candidate that a local solver accepts, else the default."""
+    for candidate in offers:
+        try:
+            return _accept(problem, target, toolchain, candidate)
+        except Error:
+            continue
+    return _unmeasured(problem, target, "default", default_choice(problem, target))
+
+
+def _accept(problem: Problem, target: Target, toolchain: Toolchain, candidate: tuning_pb2.Candidate) -> Answer:
+    choice = wire.choice_from_proto(candidate.winner.choice)
+    solver = find_solver(choice.solver, problem, target)
+    if candidate.match in (tuning_pb2.MATCH_EXACT, tuning_pb2.MATCH_STALE):
+        try:
+            solver.validate(problem, target, choice.config)
+        except InvalidConfig:
+            pass  # the solver has changed since, but the old winner is still a good guide
+        else:
+            answer = wire.answer_from_proto(candidate.winner, problem, target)
+            same_build = answer.toolchain is not None and wire.build_of(answer.toolchain) == wire.build_of(toolchain)
+            match = "exact" if same_build and choice.revision == solver.revision else "stale"
+            return replace(answer, match=match, layouts=dict(solver.layouts(problem, choice.config)))
+    return _unmeasured(problem, target, "nearest", solver.choice(solver.adapt(problem, target, choice.config)))
+
+
+def _unmeasured(problem: Problem, target: Target, match: str, choice: Choice) -> Answer:
+    layouts = dict(find_solver(choice.solver, problem, target).layouts(problem, choice.config))
+    return Answer(problem, target, match, choice.solver, choice.revision, choice.config, layouts)

@@ -1,0 +1,141 @@
+"""A request to tune that a server has accepted."""
+
+import math
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+
+from tunery.client.connection import Connection, Silence
+from tunery.client.errors import ServiceWarning, Timeout, TuningFailed, Unavailable
+from tunery.client.status import JobStatus, Task
+from tunery.primitives import wire
+from tunery.primitives.problem import Problem
+from tunery.primitives.results import Answer
+from tunery.primitives.target import Target
+from tunery.proto import tuning_pb2
+
+OUTAGE_SECONDS = 300  # how long a job is followed through a server's absence
+_STREAM_SECONDS = 5
+
+
+class Job:
+    """`status` and `tasks` are as last heard of; `watch`, `wait` and `refresh` bring them up to date."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        message: tuning_pb2.Job,
+        on_winner: Callable[[Problem], None],
+        problems: Sequence[Problem] = (),
+    ) -> None:
+        self.id = message.id
+        self.status = JobStatus._from_proto(message)
+        self._connection = connection
+        self._on_winner = on_winner
+        self._problems = problems
+        self._tasks: dict[int, tuple[tuning_pb2.Task, Task]] = {}
+        self._is_complete = False  # it has ended, and every task has been heard of since
+        self._unserved: set[Target] = set()
+
+    def __repr__(self) -> str:
+        return f"<tunery.Job {self.id}: {self.status.state}, {self.status.done} of {self.status.total} done>"
+
+    @property
+    def tasks(self) -> list[Task]:
+        """The problems in order, and for each its targets in order."""
+        if len(self._tasks) < self.status.total:
+            self.refresh()
+        return [self._tasks[index][1] for index in sorted(self._tasks)]
+
+    def wait(self, timeout: float | None = None, *, progress: bool = False) -> list[Answer]:
+        """An answer per task. Raises TuningFailed if any has none. `progress` reports on standard error."""
+        if progress:
+            from tunery.client.progress import show_progress
+
+            show_progress(self, self.watch(timeout))
+        else:
+            for _ in self.watch(timeout):
+                pass
+        tasks = self.tasks
+        answers = [task.answer for task in tasks if task.answer]
+        if len(answers) < len(tasks):
+            raise TuningFailed(self._describe_failure(tasks), tasks)
+        return answers
+
+    def watch(self, timeout: float | None = None) -> Iterator[JobStatus]:
+        """Yields the status whenever the job changes, until it has ended. It follows a server through a restart."""
+        heard, warned = time.monotonic(), False
+        deadline = heard + (math.inf if timeout is None else timeout)
+        while not self._is_complete:
+            started = time.monotonic()
+            # A stream is renewed now and then, to notice a dead local worker or a connection that fell silent.
+            seconds = max(_STREAM_SECONDS + self.status.total / 100, started - heard)
+            try:
+                for status in self._stream(min(seconds, max(deadline - started, 1))):
+                    yield status
+                    heard = time.monotonic()
+                    if heard > deadline:
+                        break
+            except Silence as error:
+                self._give_up_if_long(error, heard)
+            except Unavailable as error:
+                self._give_up_if_long(error, heard)
+                if not warned and not self._connection.embedded:
+                    warnings.warn(f"{error}; still waiting for job {self.id}", ServiceWarning, stacklevel=2)
+                    warned = True
+                time.sleep(0.5)
+            if time.monotonic() > deadline and not self._is_complete:
+                raise Timeout(f"job {self.id} has done {self.status.done} of {self.status.total} after {timeout} s")
+            if self._connection.embedded and not self.status.ended:
+                self._connection.embedded.revive_worker()
+
+    def refresh(self) -> JobStatus:
+        self.status = JobStatus._from_proto(self._connection.call("GetJob", tuning_pb2.GetJobRequest(id=self.id)))
+        for task in self._connection.pages("ListTasks", tuning_pb2.ListTasksRequest(job_id=self.id), "tasks"):
+            self._record(task)
+        self._is_complete = self.status.ended
+        return self.status
+
+    def cancel(self) -> None:
+        """Stops the tasks that no other job wants. Their trials are kept, and a later job goes on from them."""
+        self._connection.call("CancelJob", tuning_pb2.CancelJobRequest(id=self.id))
+        self.refresh()
+
+    def _stream(self, seconds: float) -> Iterator[JobStatus]:
+        for update in self._connection.stream("WatchJob", tuning_pb2.WatchJobRequest(id=self.id), seconds):
+            for task in update.tasks:
+                self._record(task)
+            self.status = JobStatus._from_proto(update.job)
+            self._is_complete = self.status.ended
+            self._warn_of_unserved()
+            if len(self._tasks) == self.status.total:
+                yield self.status
+
+    def _record(self, message: tuning_pb2.Task) -> None:
+        known = self._tasks.get(message.index)
+        if known and known[0] == message:
+            return
+        problem = self._problems[message.item] if self._problems else wire.problem_from_proto(message.problem)
+        task = Task._from_proto(message, problem)
+        self._tasks[message.index] = message, task
+        if task.answer:
+            self._on_winner(problem)
+
+    def _warn_of_unserved(self) -> None:
+        if self._connection.embedded:  # its worker is on its way
+            return
+        for target in set(self.status.unserved) - self._unserved:
+            self._unserved.add(target)
+            message = f"no live worker serves {target.name}; job {self.id} waits for one"
+            warnings.warn(message, ServiceWarning, stacklevel=3)
+
+    def _give_up_if_long(self, error: Unavailable, heard: float) -> None:
+        if time.monotonic() - heard > OUTAGE_SECONDS:
+            raise Unavailable(f"{error}; job {self.id} is stored, and goes on when it is back") from None
+
+    def _describe_failure(self, tasks: Sequence[Task]) -> str:
+        failed = [task for task in tasks if task.state == "failed"]
+        if not failed:
+            return f"job {self.id} was cancelled with {self.status.done} of {len(tasks)} problems tuned"
+        others = f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
+        return f"cannot tune {failed[0].name or failed[0].problem}: {failed[0].failure}{others}"

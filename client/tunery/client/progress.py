@@ -1,0 +1,57 @@
+"""Shows a job's progress on standard error: a bar on a terminal, and a line per finished problem elsewhere."""
+
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from tunery.client.status import OPEN_STATES, JobStatus, Task
+from tunery.primitives.wire.fields import one_line
+
+if TYPE_CHECKING:
+    from tunery.client.job import Job
+
+
+def show_progress(job: "Job", updates: Iterable[JobStatus]) -> None:
+    (_show_bar if sys.stderr.isatty() and not job.status.ended else _show_lines)(job, updates)
+
+
+def format_time(microseconds: float) -> str:
+    for unit, scale in (("us", 1), ("ms", 1e3)):
+        if microseconds < 999.5 * scale:
+            return f"{microseconds / scale:.3g} {unit}"
+    return f"{microseconds / 1e6:.2f} s"
+
+
+def _show_lines(job: "Job", updates: Iterable[JobStatus]) -> None:
+    shown: set[int] = set()
+    for status in updates:
+        for index, task in enumerate(job.tasks):
+            if index not in shown and task.state not in OPEN_STATES:
+                shown.add(index)
+                if task.state == "done" and not task.reused:
+                    print(f"[{len(shown)}/{status.total}] {_describe(task)}", file=sys.stderr, flush=True)
+
+
+def _show_bar(job: "Job", updates: Iterable[JobStatus]) -> None:
+    from rich import console, progress, table
+
+    current = table.Column(no_wrap=True, overflow="ellipsis", ratio=1)
+    columns = (
+        progress.BarColumn(20),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.description}", markup=False, table_column=current),
+    )
+    # Drawn only when the job changes: a timer would take a core from the kernel that is being timed.
+    errors = console.Console(stderr=True)
+    with progress.Progress(*columns, console=errors, auto_refresh=False, transient=True, expand=True) as bar:
+        row = bar.add_task("waiting for a worker", total=job.status.total)
+        for status in updates:
+            running = next((_describe(task) for task in job.tasks if task.state == "running"), None)
+            bar.update(row, completed=status.total - status.queued - status.running, description=running, refresh=True)
+
+
+def _describe(task: Task) -> str:
+    microseconds = task.answer.microseconds if task.answer else task.best_microseconds
+    best = f"{format_time(microseconds)} after {task.trials} trials: " if microseconds else ""
+    return best + one_line(task.name or str(task.problem))
