@@ -1,0 +1,47 @@
+# Every target sets up what it needs in $(VENV), given Python 3.11 or later and a C++17 compiler.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
+NATIVE := $(shell find native/src -name '*.cpp' -o -name '*.h')
+
+.PHONY: install demo test lint format clean
+
+install: $(VENV)/tunery.stamp
+
+demo: install
+	$(BIN)/tunery tune examples/small_network.txt --seconds 2
+
+test: $(VENV)/tools.stamp
+	$(BIN)/python -m pytest -n auto $(PYTEST_ARGS)
+
+lint: $(VENV)/tools.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	PYTHON=$(PYTHON) proto/generate_stubs --check
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+
+format: $(VENV)/tools.stamp
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(NATIVE)
+
+clean:
+	rm -rf $(VENV) build dist
+
+# The build tools live in the environment, so that build/dev stays valid and a change recompiles only what it touches.
+$(VENV)/build.stamp:
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) install scikit-build-core pybind11 cmake ninja
+	@touch $@
+
+$(VENV)/tunery.stamp: $(VENV)/build.stamp pyproject.toml native/CMakeLists.txt $(shell find native/src -type f)
+	@echo "Compiling the kernels, which takes a few minutes the first time."
+	$(PIP) install --no-build-isolation --config-settings=build-dir=build/dev --editable .
+	@touch $@
+
+$(VENV)/tools.stamp: pyproject.toml | $(VENV)/tunery.stamp
+	$(PIP) install --no-build-isolation --config-settings=build-dir=build/dev --editable '.[fleet,lint,test]'
+	@touch $@
