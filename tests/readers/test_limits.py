@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests.readers.verbose_lines import LINES, RELU, V3
 from tunery.primitives.errors import InvalidProblem
 from tunery.primitives.registry import PROBLEM_TYPES
-from tunery.readers import collector, parse, read, read_stream, text
+from tunery.readers import collector, commands, parse, read, read_stream, text
 from tunery.readers.benchdnn import options
 from tunery.readers.verbose import reader as verbose
 
@@ -125,6 +125,15 @@ def test_skipped_lines_past_the_limit_are_counted_and_the_rest_is_still_read(mon
     assert (workload.skipped[-1].line, workload.skipped[-1].count) == (11, 990)
     with pytest.raises(InvalidProblem, match=r"line 151: .*limit of 150 distinct lines"):
         parse("\n".join(f"{RELU},2x{size},1" for size in range(1, 200)))
+
+
+def test_unsupported_commands_do_not_count_toward_the_limit_once_unlisted(monkeypatch):
+    monkeypatch.setattr(collector, "MAX_LISTED_SKIPS", 10)
+    monkeypatch.setattr(commands, "MAX_DISTINCT_COMMANDS", 20)
+    workload = parse("".join(f"MIOpenDriver bnorm -n {n}\n" for n in range(100)) + "MIOpenDriver conv -F 1")
+    assert (len(workload), workload.skipped[-1].count) == (1, 90)
+    with pytest.raises(InvalidProblem, match="limit of 20 distinct commands"):
+        parse("".join(f"MIOpenDriver conv -n {n}\n" for n in range(1, 100)))
 
 
 class Repeated(io.RawIOBase):

@@ -5,13 +5,13 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
-from tunery.primitives.errors import InvalidProblem
+from tunery.primitives.errors import InvalidProblem, Unsupported
 from tunery.primitives.problem import Problem
 from tunery.readers.collector import Collector, Place, Tally
 from tunery.readers.reader import LineReader, Source
 
 MAX_COMMAND = 2**12
-MAX_DISTINCT_COMMANDS = 50_000
+MAX_DISTINCT_COMMANDS = 20_000
 # A pipe, a redirection, another command or a comment. Without a blank, `|` is in a pattern and `#` in a flag.
 SHELL_SUFFIX = re.compile(r"\s[|&#]|\s[12]?>|;(?=\s|$)|`")
 
@@ -64,9 +64,7 @@ class CommandReader(LineReader):
     def finish(self) -> None:
         if self._command:
             key = self._command[: MAX_COMMAND + 1], bool(self.log_mark and self.log_mark.search(self._prefix))
-            if key not in self._known:
-                self._known[key] = self._tallies(*key)
-            for tally in self._known[key]:
+            for tally in self._known.get(key) or self._tallies(*key):
                 tally.count += self.runs(self._prefix)
             self._command = ""
 
@@ -80,5 +78,10 @@ class CommandReader(LineReader):
             words = re.sub("[\"'\\\\]", "", SHELL_SUFFIX.split(command, maxsplit=1)[0]).split()
             found = self.decode(words, logged)
         except InvalidProblem as error:
-            return [self.collector.reject(place, command, error, self.in_log)]
-        return [self.collector.tally(problem, place.line, assumed=assumed) for problem, assumed in found]
+            if isinstance(error, Unsupported) and not self.collector.lists_skips:
+                return [self.collector.skip_unlisted(*place)]  # not remembered, so that there can be any number
+            tallies = [self.collector.reject(place, command, error, self.in_log)]
+        else:
+            tallies = [self.collector.tally(problem, place.line, assumed=assumed) for problem, assumed in found]
+        self._known[command, logged] = tallies
+        return tallies
