@@ -17,7 +17,7 @@ from tunery.primitives.errors import Error
 from tunery.primitives.wire.fields import one_line
 from tunery.proto.tuning_pb2_grpc import TuningStub
 
-PATIENT_SECONDS = 600.0
+_PATIENT_SECONDS = 600.0
 _PAGE_SIZE = 1000
 _RETRY_PAUSES = (0.3, 1.2)  # together, longer than gRPC's pause between attempts to connect
 _NO_ANSWER = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
@@ -30,6 +30,10 @@ _CAUSES = {
 }
 
 _connections: weakref.WeakSet["Connection"] = weakref.WeakSet()
+
+
+class Unreachable(Unavailable):
+    """A call found no server, or lost it."""
 
 
 class Silence(Unavailable):
@@ -53,12 +57,10 @@ class Connection:
         """For a request that is safe to repeat and worth waiting for."""
         for pause in _RETRY_PAUSES:
             try:
-                return self.call_once(method, request, PATIENT_SECONDS)
-            except Unavailable as error:
-                if self.embedded or isinstance(error, Silence):
-                    raise
-            time.sleep(pause)
-        return self.call_once(method, request, PATIENT_SECONDS)
+                return self.call_once(method, request, _PATIENT_SECONDS)
+            except Unreachable:
+                time.sleep(pause)
+        return self.call_once(method, request, _PATIENT_SECONDS)
 
     def call_once(self, method: str, request: object, seconds: float) -> Any:
         stub, endpoint = self._connect()
@@ -118,7 +120,7 @@ class Connection:
             return Silence(f"{self.name} did not answer within {seconds:.3g} s")
         if code in _NO_ANSWER:
             causes = (cause for pattern, cause in _CAUSES.items() if re.search(pattern, details, re.IGNORECASE))
-            return Unavailable(f"cannot reach {self.name}: {next(causes, details)}")
+            return Unreachable(f"cannot reach {self.name}: {next(causes, details)}")
         if code == grpc.StatusCode.UNIMPLEMENTED:
             details = f"{self.name} is not tunery's, or is too old for this request"
         return Refused(details or f"{self.name} answered {code.name}", code.name)

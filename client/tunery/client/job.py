@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 
-from tunery.client.connection import Connection, Silence
+from tunery.client.connection import Connection, Silence, Unreachable
 from tunery.client.errors import ServiceWarning, Timeout, TuningFailed, Unavailable
 from tunery.client.status import JobStatus, Task
 from tunery.primitives import wire
@@ -78,7 +78,7 @@ class Job:
                         break
             except Silence as error:
                 self._give_up_if_long(error, heard)
-            except Unavailable as error:
+            except Unreachable as error:
                 self._give_up_if_long(error, heard)
                 if not warned and not self._connection.embedded:
                     warnings.warn(f"{error}; still waiting for job {self.id}", ServiceWarning, stacklevel=2)

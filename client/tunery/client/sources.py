@@ -7,7 +7,7 @@ from pathlib import Path
 from time import monotonic
 from typing import Protocol
 
-from tunery.client.connection import PATIENT_SECONDS, Connection
+from tunery.client.connection import Connection
 from tunery.client.disk_cache import DiskCache, Offers
 from tunery.client.errors import Refused, ServiceWarning, Unavailable
 from tunery.primitives import wire
@@ -28,7 +28,7 @@ class Source(Protocol):
 
 
 class ServerSource:
-    """Asks, and waits as long as it takes."""
+    """Asks a server, and unless given `seconds` waits as long as it takes."""
 
     def __init__(self, connection: Connection, target: Target, toolchain: Toolchain, tune_misses: bool) -> None:
         self._connection = connection
@@ -36,7 +36,7 @@ class ServerSource:
             target=wire.target_to_proto(target), toolchain=wire.toolchain_to_proto(toolchain), tune_misses=tune_misses
         )
 
-    def offers(self, problems: Sequence[Problem], seconds: float = PATIENT_SECONDS) -> dict[str, Offers]:
+    def offers(self, problems: Sequence[Problem], seconds: float | None = None) -> dict[str, Offers]:
         found: dict[str, Offers] = {}
         for start in range(0, len(problems), _BATCH):
             batch = problems[start : start + _BATCH]
@@ -44,7 +44,10 @@ class ServerSource:
             request.CopyFrom(self._request)
             for problem in batch:
                 request.queries.add(problem=wire.problem_to_proto(problem), key=problem.key)
-            reply = self._connection.call_once("Lookup", request, seconds + _SECONDS_PER_PROBLEM * (len(batch) - 1))
+            if seconds is None:
+                reply = self._connection.call("Lookup", request)
+            else:
+                reply = self._connection.call_once("Lookup", request, seconds + _SECONDS_PER_PROBLEM * (len(batch) - 1))
             found.update(zip((problem.key for problem in batch), reply.answers, strict=False))
         return found
 
