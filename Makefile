@@ -40,6 +40,7 @@ $(VENV)/build.stamp:
 $(VENV)/tunery.stamp: $(VENV)/build.stamp pyproject.toml native/CMakeLists.txt $(shell find native/src -type f)
 	@echo "Compiling the kernels, which takes a few minutes the first time."
 	$(PIP) install --no-build-isolation --config-settings=build-dir=build/dev --editable .
+	$(BIN)/python -m compileall -q client native proto server store workers
 	@touch $@
 
 $(VENV)/tools.stamp: pyproject.toml | $(VENV)/tunery.stamp
