@@ -94,7 +94,7 @@ def literals(values: Reals, indent: int) -> str:
     return textwrap.fill(text, 118, initial_indent=" " * indent, subsequent_indent=" " * indent)
 
 
-def print_polynomial(name: str, comment: str, coefficients: Reals) -> None:
+def print_array(name: str, comment: str, coefficients: Reals) -> None:
     print(f"// {comment}\ninline constexpr float {name}[] = {{\n{literals(coefficients, 4)}}};\n")
 
 
@@ -136,12 +136,16 @@ def main() -> None:
     print(HEADER)
     r = np.linspace(-0.35, 0.35, 400)
     remainder = minimax(r, (np.expm1(r) - r) / r**2, np.abs(np.expm1(r)) / r**2, 4)
-    print_polynomial("kExpRemainder", "(exp(r) - 1 - r) / r^2, for |r| up to ln(2) / 2.", remainder)
+    print_array("kExpRemainder", "(exp(r) - 1 - r) / r^2, for |r| up to ln(2) / 2.", remainder)
+    print_array("kExpSteps", "2^(i / kPieces).", np.exp2(np.arange(PIECES) / PIECES))
+    r /= PIECES
+    slope = minimax(r, np.expm1(r) / r, 1 / np.abs(r), 1)
+    print_array("kExpSlope", "(exp(r) - 1) / r, for |r| up to half a step.", slope)
 
     a = np.linspace(0, NORMAL_TAIL_END, 2000)
     logarithm = minimax(a, np.log(normal(-a)), np.minimum(1 / (normal(-a) * (1 + a)), 1e5), 7)
     print(f"constexpr float kNormalTailEnd = {NORMAL_TAIL_END}f;\n")
-    print_polynomial("kLogNormalTail", "ln P(X > a) for a standard normal X, up to kNormalTailEnd.", logarithm)
+    print_array("kLogNormalTail", "ln P(X > a) for a standard normal X, up to kNormalTailEnd.", logarithm)
     width = NORMAL_TAIL_END / (PIECES - 1)
     tail, _ = piecewise(lambda a: normal(-a), lambda a: normal(-a), 3, width, 0)
     print_pieces("kNormalTail", "P(X > a).", tail, width, 0)

@@ -17,6 +17,18 @@ struct Pieces {
 inline constexpr float kExpRemainder[] = {
     4.9999997e-01f, 1.6666539e-01f, 4.166722e-02f, 8.367178e-03f, 1.388241e-03f};
 
+// 2^(i / kPieces).
+inline constexpr float kExpSteps[] = {
+    1.0e+00f, 1.0218972e+00f, 1.0442737e+00f, 1.0671405e+00f, 1.0905077e+00f, 1.1143868e+00f, 1.1387886e+00f,
+    1.1637249e+00f, 1.1892071e+00f, 1.2152474e+00f, 1.2418578e+00f, 1.269051e+00f, 1.2968396e+00f, 1.3252367e+00f,
+    1.3542556e+00f, 1.38391e+00f, 1.4142135e+00f, 1.4451808e+00f, 1.4768262e+00f, 1.5091645e+00f, 1.5422108e+00f,
+    1.5759809e+00f, 1.6104903e+00f, 1.6457555e+00f, 1.6817929e+00f, 1.7186193e+00f, 1.7562522e+00f, 1.7947091e+00f,
+    1.8340081e+00f, 1.8741677e+00f, 1.9152066e+00f, 1.9571441e+00f};
+
+// (exp(r) - 1) / r, for |r| up to half a step.
+inline constexpr float kExpSlope[] = {
+    1.0000149e+00f, 5.000046e-01f};
+
 constexpr float kNormalTailEnd = 5.5f;
 
 // ln P(X > a) for a standard normal X, up to kNormalTailEnd.

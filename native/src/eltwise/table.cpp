@@ -8,18 +8,11 @@ namespace tunery::TUNERY_ISA {
 #ifdef __AVX512F__
 namespace {
 
-// A table that starts at zero holds an even function. A gate is multiplied by its argument.
-template <const auto& Table, bool Gate>
-TUNERY_INLINE Vec look_up(Vec x) {
-  // Raising x first also keeps -infinity from a closed gate.
-  const Vec raised = Table.zero ? at_least(x, -Table.zero * Table.width) : abs(x);
-  const Vec value = piecewise(Table, at_most(raised, (kPieces - 1 - Table.zero) * Table.width));
-  return Gate ? raised * value : value;
+// Half 0 of a line is its even elements and half 1 its odd ones, widened where they lie so that no shuffle is needed.
+TUNERY_INLINE Vec load_half(const char* lines, int half) {
+  const UVec pairs = read<UVec>(lines + half / 2 * kCacheLine);
+  return Vec(half % 2 ? pairs & 0xFFFF0000u : pairs << 16);
 }
-
-// Even and odd elements are widened where they lie, so that no shuffle is needed on the way in.
-TUNERY_INLINE Vec evens(UVec pairs) { return Vec(pairs << 16); }
-TUNERY_INLINE Vec odds(UVec pairs) { return Vec(pairs & 0xFFFF0000u); }
 
 // Rounds to nearest. A NaN here has a bf16's empty lower half, so the addition cannot carry out of it.
 TUNERY_INLINE __m512i interleave(Vec even, Vec odd) {
@@ -27,21 +20,39 @@ TUNERY_INLINE __m512i interleave(Vec even, Vec odd) {
   return _mm512_permutex2var_epi16(__m512i(UVec(even) + 0x8000), __m512i(upper_halves), __m512i(UVec(odd) + 0x8000));
 }
 
+// A table that starts at zero holds an even function. A gate is multiplied by its argument.
+template <const auto& Table, Pass P, bool Gate, int Count>
+TUNERY_INLINE void evaluate_lines(const Lines& lines, Index at) {
+  Vec raised[2 * Count], values[2 * Count];
+#pragma GCC unroll 8
+  for (int half = 0; half < 2 * Count; ++half) {
+    const Vec x = load_half(lines.src + at, half);
+    raised[half] = Table.zero ? at_least(x, -Table.zero * Table.width) : abs(x);  // no -infinity meets a closed gate
+    values[half] = at_most(raised[half], (kPieces - 1 - Table.zero) * Table.width);
+  }
+  piecewise(Table, values);
+#pragma GCC unroll 8
+  for (int half = 0; half < 2 * Count; ++half) {
+    if constexpr (Gate) values[half] *= raised[half];
+    if constexpr (P == Pass::backward) values[half] *= load_half(lines.diff + at, half);
+  }
+#pragma GCC unroll 4
+  for (int line = 0; line < Count; ++line) {
+    prefetch_inputs<P>(lines, at + line * kCacheLine);
+    __m512i* const to = reinterpret_cast<__m512i*>(lines.dst + at) + line;
+    const __m512i result = interleave(values[2 * line], values[2 * line + 1]);
+    lines.streaming ? _mm512_stream_si512(to, result) : _mm512_store_si512(to, result);
+  }
+}
+
 template <const auto& Table, Pass P, bool Gate = false>
 void evaluate(const Lines given) {
-  const Lines lines = given;  // a copy that the stores cannot alias
-  for (Index at = 0; at < lines.bytes; at += kCacheLine) {
-    prefetch_inputs<P>(lines, at);
-    const UVec x = read<UVec>(lines.src + at);
-    Vec even = look_up<Table, Gate>(evens(x)), odd = look_up<Table, Gate>(odds(x));
-    if constexpr (P == Pass::backward) {
-      const UVec diff = read<UVec>(lines.diff + at);
-      even *= evens(diff);
-      odd *= odds(diff);
-    }
-    __m512i* const to = reinterpret_cast<__m512i*>(lines.dst + at);
-    lines.streaming ? _mm512_stream_si512(to, interleave(even, odd)) : _mm512_store_si512(to, interleave(even, odd));
-  }
+  constexpr int kCount = Gate ? 2 : 3;  // as many lines as the registers hold
+  const Lines lines = given;            // a copy that the stores cannot alias
+  Index at = 0;
+  for (; at + kCount * kCacheLine <= lines.bytes; at += kCount * kCacheLine)
+    evaluate_lines<Table, P, Gate, kCount>(lines, at);
+  for (; at < lines.bytes; at += kCacheLine) evaluate_lines<Table, P, Gate, 1>(lines, at);
 }
 
 template <const auto& Values, const auto& Slopes, bool Gate>

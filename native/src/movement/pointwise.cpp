@@ -1,8 +1,8 @@
 // Any operation where an output element depends on one element of each operand, between any layouts and types:
 // reorder, concat, split, an activation with post-ops, and zeroing block padding.
 //
-// The solver cuts the work into boxes, loop nests in which every operand has constant strides. The two innermost loops
-// of a box are cut into tiles that fit L1.
+// The solver cuts the work into boxes, loop nests in which every operand has constant strides. A box is cut into
+// two-dimensional tiles, whose columns are its innermost loop and whose rows are any other.
 #include <optional>
 
 #include "core/kernel.h"
@@ -57,10 +57,10 @@ struct Operand {
         strides(params["strides"].integers()) {}
 
   // `index` has the position of a tile's first element in every loop.
-  Block tile(Addresses tensors, const Index* index) const {
+  Block tile(Addresses tensors, const Index* index, int row_loop) const {
     Index at = offset;
     for (std::size_t loop = 0; loop < strides.size(); ++loop) at += index[loop] * strides[loop];
-    return {type, tensors[slot] + at * size_of(type), strides.end()[-2], strides.back()};
+    return {type, tensors[slot] + at * size_of(type), strides[row_loop], strides.back()};
   }
 
   Index slot;
@@ -72,7 +72,10 @@ struct Operand {
 // Its operands are dst, then src, then those of the steps. With dst alone, it writes zeros.
 class Box {
  public:
-  explicit Box(const Params& params) : counts_(params["counts"].integers()), extents_(params["tile"].integers()) {
+  explicit Box(const Params& params)
+      : counts_(params["counts"].integers()),
+        extents_(params["tile"].integers()),
+        row_loop_(int(params["row_loop"].integer())) {
     for (const Params& operand : params["operands"].items()) operands_.emplace_back(operand);
     for (const Params& step : params["steps"].items()) steps_.emplace_back(step);
     for (std::size_t loop = 0; loop < counts_.size(); ++loop) tiles_ *= ceil_div(counts_[loop], extents_[loop]);
@@ -80,7 +83,7 @@ class Box {
   }
 
   Index tiles() const { return tiles_; }
-  Index buffer_floats() const { return moves_bits_ ? 0 : round_up(extents_.end()[-2] * extents_.back(), 16); }
+  Index buffer_floats() const { return moves_bits_ ? 0 : round_up(extents_[row_loop_] * extents_.back(), 16); }
 
   void run(Addresses tensors, Range tiles, float* buffers) const {
     const int last = int(counts_.size()) - 1;
@@ -92,21 +95,21 @@ class Box {
     }
     const auto extent = [&](int loop) { return std::min(extents_[loop], counts_[loop] - index[loop]); };
     for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
-      run_tile(tensors, index, extent(last - 1), extent(last), buffers);
+      run_tile(tensors, index, extent(row_loop_), extent(last), buffers);
       for (int loop = last; loop >= 0 && (index[loop] += extents_[loop]) >= counts_[loop]; --loop) index[loop] = 0;
     }
   }
 
  private:
   void run_tile(Addresses tensors, const Index* index, Index rows, Index columns, float* values) const {
-    const Block dst = operands_[0].tile(tensors, index);
+    const Block dst = operands_[0].tile(tensors, index, row_loop_);
     if (operands_.size() == 1) return zero_block(rows, columns, dst);
-    if (moves_bits_) return copy_block(operands_[1].tile(tensors, index), rows, columns, dst);
+    if (moves_bits_) return copy_block(operands_[1].tile(tensors, index, row_loop_), rows, columns, dst);
     const Index count = round_up(rows * columns, kLanes);
     const Operand* next = &operands_[1];
     const auto load_next = [&](float* to) {
       write(to + count - kLanes, broadcast(1));  // spare lanes must not hold slow subnormals
-      load_block(next++->tile(tensors, index), rows, columns, to, columns);
+      load_block(next++->tile(tensors, index, row_loop_), rows, columns, to, columns);
       return to;
     };
     load_next(values);
@@ -117,6 +120,7 @@ class Box {
   }
 
   std::vector<Index> counts_, extents_;  // of each loop, and of a tile along it
+  int row_loop_;
   std::vector<Operand> operands_;
   std::vector<Step> steps_;
   Index tiles_ = 1;

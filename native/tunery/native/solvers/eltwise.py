@@ -26,17 +26,17 @@ class EltwiseSolver(Solver[Eltwise]):
             "threads": thread_counts(target),
             "method": ("table", "formula") if _has_table(problem, target) else ("formula",),
             "stores": ("cached", "streaming") if large and target.hardware.isa != "portable" else ("cached",),
-            "prefetch": (0, 512, 2048, 4096) if large else (0,),
+            "prefetch": (0, 512, 4096, 8192) if large else (0,),
         }
 
     def default(self, problem: Eltwise, target: Target) -> Config:
         space = self.space(problem, target)
-        caches = max(target.hardware.l3_bytes, target.threads * target.hardware.l2_bytes)
+        uncached = problem.nbytes > max(target.hardware.l3_bytes, target.threads * target.hardware.l2_bytes)
         return {
             "threads": default_threads(problem, target, effort=2 if problem.algorithm in _SMOOTH else 1),
             "method": space["method"][0],
-            "stores": space["stores"][-1 if problem.nbytes > caches else 0],
-            "prefetch": 0,
+            "stores": space["stores"][-1 if uncached else 0],
+            "prefetch": 4096 if uncached else 0,
         }
 
     def plan(self, problem: Eltwise, target: Target, config: Config) -> Plan:
@@ -57,4 +57,4 @@ class EltwiseSolver(Solver[Eltwise]):
 
 def _has_table(problem: Eltwise, target: Target) -> bool:
     tabulated = problem.algorithm in _SMOOTH and (problem.algorithm != "swish" or problem.alpha == 1)
-    return tabulated and problem.type == "bf16" and problem.direction == FORWARD and isa_of(target).lanes == 16
+    return tabulated and problem.type == "bf16" and not problem.from_dst and isa_of(target).lanes == 16

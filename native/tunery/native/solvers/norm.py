@@ -77,9 +77,10 @@ class LrnSolver(Solver[LRN]):
 
     def default(self, problem: LRN, target: Target) -> Config:
         if problem.within:
-            fitting = max(8, target.hardware.l2_bytes / 32 / math.prod(problem.shape[2:]))
+            fitting = max(8, target.hardware.l2_bytes / 16 / math.prod(problem.shape[2:]))
         else:
-            fitting = 2048 / problem.shape[1]
+            # Unless channels are last, a tile is many short runs of memory, which want to be longer.
+            fitting = (1024 if _blocks(problem) == 1 else 8192) / problem.shape[1]
         width = largest_within(self.space(problem, target)["width"], fitting)
         return {"threads": default_threads(problem, target, effort=6), "width": width}
 
@@ -97,5 +98,5 @@ class LrnSolver(Solver[LRN]):
         return padded_plan(problem, target, "lrn", params)
 
 
-def _blocks(problem: BatchNorm) -> int:
+def _blocks(problem: BatchNorm | LRN) -> int:
     return -(-problem.shape[1] // channel_view(problem.shape, problem.layout)["block"])

@@ -29,10 +29,11 @@ class _Pointwise(Solver[P]):
         return sum(walk.box_count for walk in self.walks(problem)) <= MAX_BOXES
 
     def space(self, problem: P, target: Target) -> Space:
-        return {"threads": thread_counts(target), "tile": (512, 1024, 2048, 4096, 16384), "width": (16, 64, 256)}
+        return {"threads": thread_counts(target), "tile": (256, 512, 1024, 2048, 4096), "width": (16, 32, 64)}
 
     def default(self, problem: P, target: Target) -> Config:
-        return {"threads": default_threads(problem, target), "tile": 2048, "width": 64}
+        cache_line = 64 // next(iter(problem.outputs.values())).dtype.itemsize
+        return {"threads": default_threads(problem, target), "tile": 2048, "width": cache_line}
 
     def plan(self, problem: P, target: Target, config: Config) -> Plan:
         walks = [*self.walks(problem), *padding_walks(problem)]

@@ -4,12 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from tunery.native.solvers.boxes import Axis, Box, Loop, axes_of, boxes, count_boxes
+from tunery.native.solvers.boxes import Axis, Loop, axes_of, boxes, count_boxes
 from tunery.primitives.attributes import broadcast_shape
 from tunery.primitives.layouts import PLAIN, parse_layout
 from tunery.primitives.problem import Problem
 
 Params = dict[str, Any]
+
+_SQUARE = 16  # the most lanes that are transposed at once
+_TRANSPOSED_GROWTH = 8  # each of its many streams must run long enough for the hardware to prefetch it
 
 
 @dataclass(frozen=True)
@@ -59,12 +62,12 @@ def padding_walks(problem: Problem) -> Iterator[Walk]:
 
 
 def pointwise_params(problem: Problem, walks: Sequence[Walk], threads: int, tile: int, width: int) -> Params:
-    """A tile has about `tile` elements, and where it is transposed, at most `width` adjacent ones in dst."""
+    """A tile has about `tile` elements. A transposed one has more, of which about `width` are adjacent in dst."""
     slots = {name: index for index, name in enumerate(problem.tensors)}
     described = []
     for walk in walks:
         for box in boxes([operand.axes for operand in walk.operands], walk.ranges):
-            loops, extents = _tiled(box, tile, width)
+            loops = (Loop(1, (1,) * len(box.offsets)),) * (2 - len(box.loops)) + box.loops
             operands = [
                 {
                     "slot": slots[operand.name],
@@ -74,28 +77,27 @@ def pointwise_params(problem: Problem, walks: Sequence[Walk], threads: int, tile
                 }
                 for index, operand in enumerate(walk.operands)
             ]
-            counts = [loop.trips for loop in loops]
-            described.append({"counts": counts, "tile": extents, "operands": operands, "steps": walk.steps})
+            described.append({**_tiling(loops, tile, width), "operands": operands, "steps": walk.steps})
     return {"threads": threads, "boxes": described}
 
 
-def _tiled(box: Box, tile: int, width: int) -> tuple[list[Loop], list[int]]:
-    """The loops, ending with a tile's rows and columns, and a tile's extent along each."""
-    once = Loop(1, (1,) * len(box.offsets))
-    *outer, columns = [once] * (2 - len(box.loops)) + list(box.loops)
+def _tiling(loops: Sequence[Loop], tile: int, width: int) -> Params:
+    *outer, columns = loops
     # If an operand is contiguous along another loop than dst, that one makes the rows, and the tile is transposed.
-    crossing = (
+    crossing = [
         place
         for index, stride in enumerate(columns.strides)
         for place, loop in enumerate(outer)
         if stride > 1 and loop.strides[index] == 1 and loop.trips > 1
-    )
-    place = next(crossing, None)
-    rows = outer.pop(-1 if place is None else place)
-    if place is None:
+    ]
+    if crossing:
+        row_loop, tile = crossing[0], tile * _TRANSPOSED_GROWTH
+        wide = min(columns.trips, max(width, tile // outer[row_loop].trips // _SQUARE * _SQUARE))
+        high = max(tile // wide // _SQUARE, 1) * _SQUARE
+    else:
         wide = min(columns.trips, tile)
         high = tile // wide
-    else:
-        wide = min(columns.trips, max(width, tile // rows.trips // 16 * 16))
-        high = max(tile // wide // 16, 1) * 16
-    return [*outer, rows, columns], [*[1] * len(outer), min(rows.trips, high), wide]
+        # The innermost loop that fills a good part of a tile.
+        row_loop = max(range(len(outer)), key=lambda place: (min(outer[place].trips, high // 4), place))
+    extents = [min(loop.trips, high) if place == row_loop else 1 for place, loop in enumerate(outer)]
+    return {"counts": [loop.trips for loop in loops], "tile": [*extents, wide], "row_loop": row_loop}
