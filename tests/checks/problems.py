@@ -15,10 +15,23 @@ from tunery.primitives.pool import POOL_ALGORITHMS, Pool
 from tunery.primitives.problem import DIRECTIONS, FORWARD
 
 EDGES = (1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 48, 63, 64, 65, 97)
+_MOST_BYTES, _MOST_FLOPS = 8 << 20, 300e6
+
+
+class _Chance(random.Random):
+    large = False
+
+    def stretched(self, size):
+        return (
+            size * self.choice((2, 3, 4, 8, 16)) + self.choice((0, 0, 1))
+            if self.large and self.random() < 0.4
+            else size
+        )
 
 
 def _size(chance, most=100):
-    return chance.choice([size for size in EDGES if size <= most])
+    size = chance.choice([size for size in EDGES if size <= most])
+    return chance.stretched(size) if most > 2 else size
 
 
 def _shape(chance, least_rank=1, most_rank=5):
@@ -106,7 +119,7 @@ def _window(chance):
     def each(*values):
         return tuple(chance.choice(values) for _ in range(rank))
 
-    sizes = each(*(size for size in EDGES if size <= (65, 17, 7)[rank - 1]))
+    sizes = tuple(map(chance.stretched, each(*(size for size in EDGES if size <= (65, 17, 7)[rank - 1]))))
     if chance.random() < 0.3:
         kernel = chance.choice((1, 3, 3))
         return {"input": sizes, "kernel": kernel, "padding": chance.choice((0, kernel // 2))}
@@ -296,11 +309,14 @@ DRAWS = {
 }
 
 
-def random_problem(op, seed):
-    """The first valid problem that this seed draws."""
-    chance = random.Random(f"{op} {seed}")
+def random_problem(op, seed, large=False):
+    """The first valid problem that this seed draws. A `large` one spans several cache blocks."""
+    chance = _Chance(f"{op} {seed}")
+    chance.large = large
     while True:
         try:
-            return DRAWS[op](chance)
+            problem = DRAWS[op](chance)
         except InvalidProblem:
             continue
+        if not large or (problem.nbytes < _MOST_BYTES and problem.flops < _MOST_FLOPS):
+            return problem

@@ -68,7 +68,7 @@ def assert_right(problem, target, choice=None):
     if verdict.correct:
         verdict = starting_at_one.check(kernel, exact=False)
     assert verdict.correct, (
-        f"{verdict.detail}\n  {problem!r}\n  {target.hardware.isa}, {target.threads} threads: {choice}"
+        f"{verdict.detail}\n  {problem}\n  {target.hardware.isa}, {target.threads} threads: {choice}"
     )
 
 

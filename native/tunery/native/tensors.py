@@ -12,6 +12,7 @@ from tunery.primitives.layouts import ANY, PLAIN, parse_layout
 from tunery.primitives.problem import TensorSpec
 
 _CACHE_LINE = 64
+LARGEST = {"f32": (2 - 2**-23) * 2.0**127, "bf16": (2 - 2**-7) * 2.0**127, "f16": 65504.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,11 +95,11 @@ def checked(name: str, value: object, spec: TensorSpec) -> Tensor:
         return _scalar(name, value, spec)
     if not isinstance(value, np.ndarray | Blocked):
         raise InvalidTensor(f"{name} must be a NumPy array, not a {type(value).__name__}")
+    if isinstance(value, Blocked):
+        _check_storage(name, value)
     if value.dtype != spec.dtype:
         raise InvalidTensor(f"{name} must have dtype {spec.dtype}, not {value.dtype}")
     if value.shape == spec.shape:
-        if isinstance(value, Blocked):
-            _check_storage(name, value)
         return value
     if isinstance(value, Blocked) or _without_leading_ones(value.shape) != _without_leading_ones(spec.shape):
         raise InvalidTensor(f"{name} must have shape {spec.shape}, not {tuple(value.shape)}")
@@ -134,17 +135,21 @@ def describe_layout(tensor: Tensor) -> str:
 
 
 def _scalar(name: str, value: Any, spec: TensorSpec) -> NDArray[Any]:
-    if spec.dtype.kind in "iu" and not (
-        np.iinfo(spec.dtype).min <= value <= np.iinfo(spec.dtype).max and value % 1 == 0
-    ):
-        raise InvalidTensor(f"{name} must be an integer that fits {spec.dtype}, not {value}")
+    if isinstance(value, np.generic):
+        value = value.item()
+    if spec.dtype.kind in "iu":
+        limits = np.iinfo(spec.dtype)
+        if not (isinstance(value, int | float) and limits.min <= value <= limits.max and value % 1 == 0):
+            raise InvalidTensor(f"{name} must be an integer that fits {spec.dtype}, not {value!r}")
+    elif not (isinstance(value, int | float) and abs(value) <= LARGEST[spec.type]):
+        raise InvalidTensor(f"{name} must be a finite number that fits {spec.dtype}, not {value!r}")
     return np.array(value, spec.dtype)
 
 
 def _check_storage(name: str, tensor: Blocked) -> None:
     expected = parse_layout(tensor.layout, len(tensor.shape)).storage_shape(tensor.shape)
-    if tensor.data.shape != expected or not tensor.data.flags.c_contiguous:
-        raise InvalidTensor(f"the data of {name} in layout {tensor.layout} must be contiguous, of shape {expected}")
+    if not isinstance(tensor.data, np.ndarray) or tensor.data.shape != expected or not tensor.data.flags.c_contiguous:
+        raise InvalidTensor(f"the data of {name} in layout {tensor.layout} must be a contiguous {expected} array")
 
 
 def _without_leading_ones(shape: tuple[int, ...]) -> tuple[int, ...]:

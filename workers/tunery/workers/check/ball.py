@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from tunery.native.tensors import LARGEST
 from tunery.primitives.dtypes import NUMPY_TYPES
 from tunery.workers.reference.activations import activate, slope
 from tunery.workers.reference.arithmetic import SMALLEST_NORMAL, Reals, add_up, rearrange
@@ -21,7 +22,6 @@ from tunery.workers.reference.movement import join
 # The largest relative error of one rounding, and the largest absolute one near zero.
 UNIT = {"f32": 2.0**-24, "f16": 2.0**-11, "bf16": 2.0**-8}
 UNDERFLOW = {"f32": SMALLEST_NORMAL, "f16": 2.0**-25, "bf16": SMALLEST_NORMAL}
-_LARGEST = {"f32": 3.4e38, "f16": 65504.0, "bf16": 3.38e38}
 
 FUNCTION_ERROR = 1e-6  # allowed to an approximated function: relative, and also absolute for activations
 PIECEWISE_LINEAR = ("relu", "clip", "clip_v2", "linear")
@@ -62,8 +62,8 @@ class Ball(NDArrayOperatorsMixin):
         radius = size * (2 * UNIT[self.precision])
         radius += self.reach
         radius += UNDERFLOW[self.precision]
-        if not size.max() < _LARGEST[self.precision]:
-            radius = np.where(size < _LARGEST[self.precision], radius, np.inf)
+        if not size.max() < LARGEST[self.precision]:
+            radius = np.where(size < LARGEST[self.precision], radius, np.inf)
         return Ball(self.value, radius, self.precision)
 
     def through(self, function: Callable[[Reals], Reals]) -> "Ball":
