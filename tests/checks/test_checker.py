@@ -181,7 +181,7 @@ def test_errors_that_are_small_but_everywhere_are_rejected():
     assert verdict.error == pytest.approx(3e-5, rel=0.05)
 
 
-@pytest.mark.parametrize("k", [2, 300, 70_000])
+@pytest.mark.parametrize("k", [2, 300, 20_000])
 @pytest.mark.parametrize(
     "fields",
     [

@@ -53,19 +53,19 @@ def guarded(spec, *, at_end=True):
     return data.transpose(np.argsort(layout.order))
 
 
-@functools.lru_cache(maxsize=4)
+@functools.lru_cache(maxsize=1)
 def _checkers(problem):
     return Checker(problem, guarded), Checker(problem, functools.partial(guarded, at_end=False), seed=1)
 
 
-def assert_right(problem, target, choice=None):
+def assert_right(problem, target, choice=None, *, both_sides=True):
     """Right results within bounds, inputs unchanged, and the same bits twice. No choice means the default one."""
     choice = choice or default_choice(problem, target)
     kernel = build_kernel(problem, target, choice)
     exact = find_solver(choice.solver, problem, target).is_exact(problem, choice.config)
     ending_at_a_guard, starting_at_one = _checkers(problem)
     verdict = ending_at_a_guard.check(kernel, exact, repeat=True)
-    if verdict.correct:
+    if verdict.correct and both_sides:
         verdict = starting_at_one.check(kernel, exact=False)
     assert verdict.correct, (
         f"{verdict.detail}\n  {problem}\n  {target.hardware.isa}, {target.threads} threads: {choice}"

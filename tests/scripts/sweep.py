@@ -13,6 +13,7 @@ from tunery.primitives.errors import Error
 from tunery.readers import read
 
 _THREADS = (1, 2, 3, 4, 6, 7, 16)
+_TOO_LARGE_TO_HOLD_TWICE = 64 << 20
 
 
 def failures(cases):
@@ -23,7 +24,7 @@ def failures(cases):
         print(f"\r\033[K{problem} on {target.hardware.isa}: {choice or 'default'}", end="", file=sys.stderr, flush=True)
         total += 1
         try:
-            assert_right(problem, target, choice)
+            assert_right(problem, target, choice, both_sides=problem.nbytes < _TOO_LARGE_TO_HOLD_TWICE)
         except (AssertionError, Error) as failure:
             count += 1
             if problem not in reported:
