@@ -20,11 +20,6 @@ def plugins(monkeypatch):
 
 
 @pytest.fixture
-def only_test_solvers(plugins, monkeypatch):
-    monkeypatch.setattr(registry, "_SOLVERS", {solver.id: solver for solver in SOLVERS})
-
-
-@pytest.fixture
 def target():
     return local_target(1)
 
@@ -35,8 +30,15 @@ def process():
         yield process
 
 
-@pytest.fixture
-def scripted(only_test_solvers):
+@pytest.fixture(scope="module")
+def _scripted_process():
     cpu = open_device()
     with KernelProcess(ScriptedCpu(*(getattr(cpu, field.name) for field in dataclasses.fields(cpu)))) as process:
         yield process
+
+
+@pytest.fixture
+def scripted(plugins, monkeypatch, _scripted_process):
+    """A kernel process with scripted times, for a tuner that sees only the test solvers."""
+    monkeypatch.setattr(registry, "_SOLVERS", {solver.id: solver for solver in SOLVERS})
+    return _scripted_process

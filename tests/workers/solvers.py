@@ -21,11 +21,10 @@ def matmul(rows, depth=64, columns=80, layout="ab"):
 
 
 # Each solver applies to problems of one number of rows, so that it disturbs no other test.
-FAULTY, STUCK, SCRIPTED, LAYOUTS, BROKEN, ENDLESS = (
+FAULTY, STUCK, SCRIPTED, BROKEN, ENDLESS = (
     matmul(97, 256, 208),
     matmul(98),
     matmul(99),
-    matmul(101, layout="any"),
     matmul(102),
     matmul(103),
 )
@@ -145,7 +144,7 @@ class Scripted(_TestSolver):
 
 
 class Transposing(_TestSolver):
-    """Gains `$LAYOUT_GAIN` percent by changing the layout of dst."""
+    """Gains as many percent as dst has columns by changing its layout."""
 
     id = "test.transposing"
     rows = (101,)
@@ -157,7 +156,7 @@ class Transposing(_TestSolver):
         return {"dst": config["layout"]}
 
     def plan(self, problem, target, config):
-        return NumpyPlan(right, 100 - (config["layout"] == "ba") * float(os.environ["LAYOUT_GAIN"]))
+        return NumpyPlan(right, 100 - (config["layout"] == "ba") * problem.dst_shape[1])
 
 
 class Endless(_TestSolver):

@@ -3,8 +3,9 @@ import sys
 
 import pytest
 
+from tests.fleet.services import wait_for
 from tests.workers import solvers
-from tests.workers.waiting import has_ended, wait_for
+from tests.workers.processes import has_ended
 from tunery.native.registry import default_choice
 from tunery.primitives.errors import Error
 from tunery.primitives.results import Choice
@@ -33,10 +34,10 @@ def pid_file(plugins, monkeypatch, tmp_path):
 def test_a_hung_kernel_process_dies_with_a_killed_parent(pid_file):
     with subprocess.Popen([sys.executable, "-c", HANG_FOR_GOOD]) as parent:
         try:
-            wait_for(pid_file.exists)
+            wait_for(pid_file.exists, "the kernel to hang")
         finally:
             parent.kill()
-    wait_for(lambda: has_ended(int(pid_file.read_text())))
+    wait_for(lambda: has_ended(int(pid_file.read_text())), "its end")
 
 
 def test_a_checkpoint_ends_a_request_and_its_process(pid_file, target):

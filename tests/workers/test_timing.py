@@ -34,7 +34,12 @@ def test_a_slow_first_call_does_not_count(monkeypatch, steady):
     machine = Machine(monkeypatch, itertools.chain([steady + 500], itertools.repeat(steady)))
     burst = machine.burst()
     assert burst.samples == pytest.approx([steady] * len(burst.samples)) and not burst.disturbed
-    assert machine.now < 0.004 + 2 * steady / 1e6
+    assert machine.now < 0.006 + 2 * steady / 1e6
+
+
+def test_a_kernel_that_takes_several_calls_to_settle_is_timed_after_them(monkeypatch):
+    machine = Machine(monkeypatch, itertools.chain([391, 292, 259, 249], itertools.repeat(240)))
+    assert set(machine.burst(seconds=0.0006, best=240).samples) == {240}
 
 
 def test_short_calls_are_timed_in_batches(monkeypatch):

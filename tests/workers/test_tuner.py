@@ -70,10 +70,10 @@ def test_an_incumbent_is_replaced_only_by_a_gain_beyond_noise(scripted, target, 
     assert outcome.answer.choice == scripted_choice(winner, 2)
 
 
-@pytest.mark.parametrize(("gain", "layout"), [("2", "ab"), ("5", "ba")])
-def test_another_layout_needs_a_gain_beyond_noise(scripted, target, monkeypatch, gain, layout):
-    monkeypatch.setenv("LAYOUT_GAIN", gain)
-    assert run(scripted, solvers.LAYOUTS, target)[0].answer.layouts == {"dst": layout}
+@pytest.mark.parametrize(("gain", "layout"), [(2, "ab"), (5, "ba")])
+def test_another_layout_needs_a_gain_beyond_noise(scripted, target, gain, layout):
+    problem = solvers.matmul(101, columns=gain, layout="any")
+    assert run(scripted, problem, target)[0].answer.layouts == {"dst": layout}
 
 
 def test_a_task_fails_in_one_line_if_nothing_is_correct(scripted, target):

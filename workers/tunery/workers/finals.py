@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tunery.primitives.results import Choice
 from tunery.workers.child import Entrant
 from tunery.workers.race import TURN_SECONDS, Race
-from tunery.workers.timing import LONG_CALL, Burst
+from tunery.workers.timing import Burst, turn_seconds
 from tunery.workers.trials import Trials
 
 _MAX_ENTRANTS = 16
@@ -35,8 +35,7 @@ class Result:
 
 def count_entrants(seconds: float, microseconds: float, weights_bytes: int) -> int:
     """As many as can each have several turns in that time and stay bound in memory."""
-    call = microseconds / 1e6
-    turn = call if microseconds > LONG_CALL else TURN_SECONDS + 2 * call
+    turn = turn_seconds(microseconds, TURN_SECONDS)
     fitting = min(seconds / turn / 8, _ENTRANT_BYTES / (_PACKING_GROWTH * weights_bytes + 1))
     return max(2, min(int(fitting), _MAX_ENTRANTS))
 
@@ -98,6 +97,8 @@ def _final(
 def _pick(race: Race, finalists: list[Choice], standard: Standard) -> Choice:
     """Changing a stored answer or a tensor's layout has a price for callers, so it takes a gain beyond noise."""
     winner = finalists[0]
+    if standard.default in finalists:  # a lead that the stored times would not show is none
+        winner = min(winner, standard.default, key=lambda choice: race.result(choice).microseconds)
     plain = next((choice for choice in finalists if _keeps_layouts(choice, standard)), None)
     for holder in (plain, standard.incumbent):
         if holder is not None and holder in finalists and not race.beats(winner, holder):

@@ -8,11 +8,11 @@ from tunery.workers.child import Entrant
 from tunery.workers.timing import Burst
 from tunery.workers.trials import Trials
 
-TURN_SECONDS = 0.002
+TURN_SECONDS = 0.001
 LEAST_GAIN = 0.03  # the same kernel differs by this much between two processes, however long each is timed
 _UNSURE_GAIN = 0.1  # what a race without enough undisturbed rounds can still tell
 _ENOUGH_ROUNDS = 3
-_MAX_ROUNDS = 31
+_MAX_ROUNDS = 45
 _MAX_SPREAD = 0.15
 
 

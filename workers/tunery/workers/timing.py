@@ -11,7 +11,9 @@ Timer = Callable[[int], float]
 
 LONG_CALL = 15_000  # microseconds; cold caches and sleeping threads no longer show in a call this long
 _SAMPLES = 9  # in a burst of short calls
-_CLEAR_LOSS = 1.2
+_CLEAR_LOSS = 1.3
+# Where the data just exceed a cache, the second call is still a fifth slower than the fifth, and the third a tenth.
+_WARM_CALLS, _WARM_SECONDS = 4, 0.002
 
 
 @dataclass(frozen=True)
@@ -26,27 +28,28 @@ class Burst:
 
 def time_burst(timer: Timer, stolen_seconds: Callable[[], float], seconds: float, best: float = math.inf) -> Burst:
     """Samples for about `seconds`, or only until it is clear that the kernel is slower than `best` microseconds."""
-    stolen, start = stolen_seconds(), time.perf_counter()
-    call = timer(1)
-    if call > LONG_CALL or call > max(2.5 * best, 1000):
-        samples, calls = [call], 1
-    else:
-        sample_length = seconds * 1e6 / _SAMPLES
-        calls = 1
-        while calls * call < sample_length / 2 or (calls == 1 and time.perf_counter() - start < seconds / 4):
-            calls = math.ceil(sample_length / max(call, 0.01))
-            call = timer(calls)
+    sample_length = seconds * 1e6 / _SAMPLES
+    calls, warm_calls, begin = 1, 0, time.perf_counter()
+    while True:
         stolen, start = stolen_seconds(), time.perf_counter()
-        samples = [timer(calls)]
-    while len(samples) < _SAMPLES and time.perf_counter() - start < seconds and not _has_lost(samples, calls, best):
+        call = timer(calls)
+        warm = warm_calls >= _WARM_CALLS or (warm_calls > 0 and start - begin > _WARM_SECONDS)
+        hopeless = call > max(2.5 * best, 1000) if warm_calls == 0 else call > 1.6 * best and calls * call > 100
+        if (warm and calls * max(call, 0.01) >= sample_length / 2) or hopeless or call > LONG_CALL:
+            break
+        calls, warm_calls = math.ceil(sample_length / max(call, 0.01)), warm_calls + calls
+    samples = [call]
+    while len(samples) < _SAMPLES and time.perf_counter() - start < seconds and min(samples) < _CLEAR_LOSS * best:
         samples.append(timer(calls))
     elapsed = time.perf_counter() - start
     outliers = (sum(samples) - len(samples) * statistics.median(samples)) * calls / 1e6
     return Burst(tuple(samples), _is_disturbed(stolen_seconds() - stolen, outliers, elapsed))
 
 
-def _has_lost(samples: list[float], calls: int, best: float) -> bool:
-    return min(samples) > _CLEAR_LOSS * best and (len(samples) > 1 or samples[0] * calls > 500)
+def turn_seconds(microseconds: float, seconds: float) -> float:
+    """About how long a burst of a kernel of this speed takes, warm-up included."""
+    call = microseconds / 1e6
+    return call if microseconds > LONG_CALL else max(min(_WARM_CALLS * call, _WARM_SECONDS), call) + max(seconds, call)
 
 
 def _is_disturbed(stolen: float, outliers: float, elapsed: float) -> bool:

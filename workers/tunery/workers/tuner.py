@@ -21,7 +21,7 @@ from tunery.workers.trials import Trials
 
 _FINALS_SHARE = 0.25
 _MAX_FINALS_SECONDS = 3.0
-_TRIAL_SECONDS = 0.001
+_TRIAL_SECONDS = 0.0006
 _HINTS = 4  # from similar problems, and as many from other machines
 _FEW_CONFIGS = 8  # a solver with no more has each one checked
 _UNCHECKED_LEAD = 1.15  # a config that leads the checked ones by more is checked before it steers the search

@@ -1,10 +1,10 @@
 """The processor's cores as a device."""
 
 import contextlib
+import io
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from tunery.native.machine import local_target
 from tunery.native.peak import measure_peaks
@@ -36,8 +36,9 @@ class Cpu:
         """The scheduler's count of each thread's wait for a core. A hypervisor's other guests do not show in it."""
         nanoseconds = 0
         with contextlib.suppress(OSError):  # the process has ended, or this kernel keeps no such count
-            for thread in Path(f"/proc/{pid}/task").iterdir():
-                nanoseconds += int((thread / "schedstat").read_bytes().split()[1])
+            for thread in os.listdir(f"/proc/{pid}/task"):  # noqa: PTH208 (pathlib takes longer than a short kernel)
+                with io.FileIO(f"/proc/{pid}/task/{thread}/schedstat") as counts:
+                    nanoseconds += int(counts.read(128).split()[1])
         return nanoseconds / 1e9
 
     def peaks(self, target: Target) -> dict[str, float]:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tunery.primitives.results import Choice
-from tunery.workers.search.model import Model, Observations
+from tunery.workers.search.model import NOISE, Model, Observations
 from tunery.workers.search.space import Floats, Grid, Point
 from tunery.workers.search.strategy import Reading
 
@@ -21,7 +21,6 @@ _MAX_OBSERVATIONS = 256
 _LEADERS = 12
 _SHORTLIST = 48
 _MAX_BATCH = 24
-_NOISE, _DISTURBED_NOISE = 0.015, 0.25
 _KNEE = 0.25  # beyond this loss, the model is told little about how bad a config is
 # Batches take turns to count only gains beyond these, or the search would polish one local optimum for ever.
 _AMBITIONS = (0.0, 0.04, 0.0, 0.15)
@@ -43,7 +42,7 @@ class _Shortlist:
     def take(self, index: int) -> Point:
         """Assumes that the point turns out as predicted, so that its look-alikes lose their appeal."""
         column = self.covariance[index].copy()
-        self.covariance -= np.outer(column, column) / (column[index] + _NOISE**2)
+        self.covariance -= np.outer(column, column) / (column[index] + NOISE**2)
         self.mean[index] = 1e3
         return self.points[index]
 
@@ -68,9 +67,9 @@ class _Branch:
         points, readings = zip(*self._informative(), strict=True)
         loss = np.log([reading.microseconds / fastest for reading in readings])
         values = np.where(loss > 0, _KNEE * np.log1p(np.abs(loss) / _KNEE), loss)
-        noise = np.array([_DISTURBED_NOISE if reading.disturbed else _NOISE for reading in readings])
+        disturbed = np.array([reading.disturbed for reading in readings], dtype=float)
         times = np.array([reading.at for reading in readings])
-        estimates = self.model.fit(Observations(self.grid.features(points), values, noise, times))
+        estimates = self.model.fit(Observations(self.grid.features(points), values, disturbed, times))
         self.estimates = {points[index]: float(estimates[index]) for index in np.argsort(estimates)}
 
     def shortlist(self, best: float, random: np.random.Generator) -> _Shortlist | None:

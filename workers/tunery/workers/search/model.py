@@ -11,7 +11,8 @@ import numpy as np
 
 from tunery.workers.search.space import Floats, Grid
 
-_DRIFT = 0.025  # standard deviation, as a share of the time
+# Standard deviations, as shares of the time. The first two are only where learning starts.
+NOISE, _DRIFT, _DISTURBED_NOISE = 0.015, 0.02, 0.12
 _DRIFT_SECONDS = 0.3
 _SESSION = 0.05  # how far the whole of an earlier run may be off
 _LEARNING_RATE = 0.25
@@ -22,14 +23,14 @@ _PRIOR_STRENGTH = 0.5  # holds log weights near their starting values
 class Observations:
     features: Floats
     values: Floats
-    noise: Floats  # standard deviations
+    disturbed: Floats  # 0 or 1
     times: Floats  # seconds; negative for an earlier run
 
 
 class Model:
     def __init__(self, grid: Grid) -> None:
         self._groups, self._prior = grid.feature_groups, grid.group_weights
-        self._log_scales = np.zeros(len(self._prior) + 1)  # of each group's weight, then of the variance
+        self._log_scales = np.zeros(len(self._prior) + 3)  # of each group's weight, then of signal, drift and noise
 
     def fit(self, seen: Observations) -> Floats:
         """Conditions on `seen` and returns each observed config's value without noise and drift.
@@ -37,16 +38,20 @@ class Model:
         It also takes one step towards likelier weights, which serve the next fit.
         """
         self._features = seen.features
-        self._weights = (self._prior * np.exp(self._log_scales[:-1]))[self._groups]
-        self._variance = (float(seen.values.var()) + 0.003) * float(np.exp(self._log_scales[-1]))
+        self._weights = (self._prior * np.exp(self._log_scales[:-3]))[self._groups]
+        signal_scale, drift_scale, noise_scale = np.exp(self._log_scales[-3:])
+        self._variance = float((seen.values.var() + 0.003) * signal_scale)
         self._mean = float(seen.values.mean())
         signal = self._covariance(seen.features, seen.features)
         earlier = seen.times < 0
-        drift = _DRIFT**2 * np.exp(-np.abs(seen.times[:, None] - seen.times) / _DRIFT_SECONDS) * ~earlier
-        nuisance = drift * ~earlier[:, None] + _SESSION**2 * np.outer(earlier, earlier) + np.diag(seen.noise**2)
-        self._inverse = np.linalg.inv(signal + nuisance)
+        closeness = np.exp(-np.abs(seen.times[:, None] - seen.times) / _DRIFT_SECONDS)
+        drift = drift_scale * _DRIFT**2 * closeness * np.outer(~earlier, ~earlier)
+        # A slow config is timed more briefly, and its exact time is of no interest.
+        noise = np.diag(noise_scale * (NOISE * (1 + 3 * np.maximum(seen.values, 0))) ** 2)
+        fixed = _SESSION**2 * np.outer(earlier, earlier) + np.diag(_DISTURBED_NOISE**2 * seen.disturbed)
+        self._inverse = np.linalg.inv(signal + drift + noise + fixed)
         self._coefficients = self._inverse @ (seen.values - self._mean)
-        self._learn(signal)
+        self._learn(signal, drift, noise)
         return self._mean + signal @ self._coefficients
 
     def predict(self, features: Floats) -> tuple[Floats, Floats]:
@@ -65,10 +70,14 @@ class Model:
         covariance: Floats = self._variance * np.exp(-distance)
         return covariance
 
-    def _learn(self, signal: Floats) -> None:
+    def _learn(self, signal: Floats, drift: Floats, noise: Floats) -> None:
         """The gradient of the log marginal likelihood, squashed so that no step is large."""
-        pull = (np.outer(self._coefficients, self._coefficients) - self._inverse) * signal
+        misfit = np.outer(self._coefficients, self._coefficients) - self._inverse
+        pull = misfit * signal
         by_feature = np.einsum("if,if->f", pull @ self._features - pull.sum(axis=1)[:, None], self._features)
         by_group = np.bincount(self._groups, by_feature * self._weights, len(self._prior))
-        gradient = np.append(by_group, pull.sum() / 2) - _PRIOR_STRENGTH * self._log_scales
+        gradient = (
+            np.append(by_group, [np.vdot(misfit, part) / 2 for part in (signal, drift, noise)])
+            - _PRIOR_STRENGTH * self._log_scales
+        )
         self._log_scales += _LEARNING_RATE * gradient / (1 + np.abs(gradient))

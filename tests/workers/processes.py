@@ -1,13 +1,4 @@
-import time
 from pathlib import Path
-
-
-def wait_for(condition, seconds=200):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.05)
-    return value
 
 
 def has_ended(pid):
