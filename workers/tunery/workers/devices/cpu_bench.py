@@ -30,6 +30,7 @@ class CpuBench:
     def __init__(self, problem: Problem, target: Target) -> None:
         self._problem, self._target = problem, target
         self._checker = Checker(problem)
+        self._checker.prepare()
 
     def check(self, kernel: Kernel, exact: bool) -> Verdict:
         return self._checker.check(kernel, exact=exact, repeat=True)
