@@ -23,6 +23,7 @@ _LEAST_BOUND = 1e-5
 _LARGEST_BOUND = 1 / 16  # past this, a result is too coarse to be of use in any mode
 _OPERAND_UNIT = {"strict": 0.0, "tf32": 2.0**-10, "f16": UNIT["f16"], "bf16": UNIT["bf16"], "any": UNIT["bf16"]}
 _INTEGER_DEVIATION = 32.0  # of results that are stored as integers: it fills int8 and saturates a few
+_SQUARE_OF_FOURS, _SQUARE_OF_ONES = 256, 4  # bound the mean square of a product of integers up to 4, and up to 1
 _LONGEST_FULL_RANGE = 1 << 20  # a longer sum of full-range int8 products could leave s32
 
 
@@ -85,15 +86,13 @@ def _rms(values: NDArray[Any]) -> float:
 def _inputs(problem: Contraction, source: Source) -> Arrays:
     """Scaled so that results are neither lost under the bias nor saturated by an activation or by their type."""
     specs = problem.inputs
-    arrays = {}
-    for entry in problem.zero_points:
-        name = f"{entry.tensor}_zero_points"
-        arrays[name] = source.zero_points(specs[name], problem.tensors[entry.tensor])
+    arrays = {f"{entry.tensor}_zero_points": source.zero_points(problem, entry.tensor) for entry in problem.zero_points}
     integer_dst = next(iter(problem.outputs.values())).type not in FLOAT_TYPES
     for entry in problem.scales:
         size = 1 / _INTEGER_DEVIATION if entry.tensor == "dst" and integer_dst else 1.0
         arrays[f"{entry.tensor}_scales"] = source.scales(specs[f"{entry.tensor}_scales"], size)
-    arrays |= _factors(problem, source, arrays)
+    small = source.whole or (problem.is_integer and problem.reduction > _LONGEST_FULL_RANGE)
+    arrays |= (_small_factors if small else _full_factors)(problem, source, arrays)
     first, second = list(specs)[:2]
     arrays[first] = source.periodic(arrays[first])
     deviation = math.prod(map(_rms, reference.factors(problem, as_reals(arrays)))) * math.sqrt(problem.reduction) or 1.0
@@ -108,30 +107,33 @@ def _inputs(problem: Contraction, source: Source) -> Arrays:
     return arrays | source.binary_operands(problem, min(deviation, 1e4))
 
 
-def _factors(problem: Contraction, source: Source, arrays: Arrays) -> Arrays:
+def _full_factors(problem: Contraction, source: Source, arrays: Arrays) -> Arrays:
     specs = dict(itertools.islice(problem.inputs.items(), 2))
-    if not source.whole and (not problem.is_integer or problem.reduction <= _LONGEST_FULL_RANGE):
-        return {n: source.full_range(s) if s.type in INT8_TYPES else source.values(s) for n, s in specs.items()}
-    # Partial sums walk at random, and must stay exact in the accumulator at sixteen deviations.
+    factors = {n: source.full_range(s) if s.type in INT8_TYPES else source.values(s) for n, s in specs.items()}
+    if problem.is_integer and (zero_points := quantization(problem, arrays, "weights", "zero_points")) is not None:
+        # Sums saturate unless one of their factors has no mean.
+        factors["weights"] = stored(factors["weights"] + zero_points.astype(np.int32), problem.weights_type)
+    return factors
+
+
+def _small_factors(problem: Contraction, source: Source, arrays: Arrays) -> Arrays:
+    """Partial sums walk at random, and stay exact in the accumulator up to sixteen of their deviations."""
+    specs = dict(itertools.islice(problem.inputs.items(), 2))
+    terms = problem.reduction
+    if "diff_bias" in problem.outputs:
+        terms = max(terms, math.prod(problem.shapes["dst"]) // problem.shapes["bias"][0])
     exact_up_to = 1 / UNIT["f32" if problem.is_integer else accumulator_type(problem)]
-    terms = max(
-        problem.reduction,
-        math.prod(problem.shapes["dst"]) // problem.shapes["bias"][0] * ("diff_bias" in problem.outputs),
-    )
-    room = (exact_up_to / 16) ** 2 / terms
-    fills_int8 = problem.dst_type in INT8_TYPES and terms * 50 > _INTEGER_DEVIATION**2
-    most = 1 if room < 256 or fills_int8 else 4
+    room = (exact_up_to / 16) ** 2 / terms  # for the mean square of a term
+    most = 4 if room >= _SQUARE_OF_FOURS and not (problem.dst_type in INT8_TYPES and terms > 20) else 1
     factors = {}
     for name, spec in specs.items():
-        zero_points = quantization(problem, arrays, name, "zero_points")
-        # Two values at least, or a wrong address would read the right number.
-        values = source.nonzero(
-            spec, max(most, 2 * (spec.type == "u8" and zero_points is None)), zero_points is not None
-        )
-        factors[name] = values if zero_points is None else values + zero_points
-    if room < 4:
-        thinned = next(name for name in reversed(specs) if specs[name].type in FLOAT_TYPES or problem.is_integer)
-        factors[thinned] = factors[thinned] * (source.uniform(specs[thinned].shape, 0, 1) < room / 4)
+        if (zero_points := quantization(problem, arrays, name, "zero_points")) is not None:
+            factors[name] = source.nonzero(spec, most, signed=True) + zero_points
+        else:  # two values at least, or a wrong address would read the right number
+            factors[name] = source.nonzero(spec, max(most, 2) if spec.type == "u8" else most)
+    if room < _SQUARE_OF_ONES:
+        thinned = next((name for name in reversed(specs) if specs[name].type in FLOAT_TYPES), "weights")
+        factors[thinned] = factors[thinned] * (source.uniform(specs[thinned].shape, 0, 1) < room / _SQUARE_OF_ONES)
     return {name: stored(values, specs[name].type) for name, values in factors.items()}
 
 

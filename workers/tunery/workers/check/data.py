@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunery.primitives.attributes import Binary
-from tunery.primitives.dtypes import FLOAT_TYPES
+from tunery.primitives.dtypes import FLOAT_TYPES, INT8_TYPES
 from tunery.primitives.problem import Problem, TensorSpec
 from tunery.workers.reference.arithmetic import stored
 
@@ -58,10 +58,13 @@ class Source:
         factors = self.choice(spec.shape, [0.5, 1]) if self.whole else self.uniform(spec.shape, 0.55, 1.45)
         return stored(factors * size, spec.type)
 
-    def zero_points(self, spec: TensorSpec, tensor: TensorSpec) -> NDArray[Any]:
-        """Far enough from the ends of the tensor's type for small integers to fit on both sides."""
-        if tensor.type == "u8":
-            return stored(self.uniform(spec.shape, 5, 127), spec.type)
+    def zero_points(self, problem: Problem, tensor: str) -> NDArray[Any]:
+        """Small integers fit on both sides of whole ones. A source's real ones lie outside its type, as s32 allows."""
+        spec, values = problem.inputs[f"{tensor}_zero_points"], problem.tensors[tensor]
+        if not self.whole and tensor == "src" and values.type in INT8_TYPES and spec.type == "s32":
+            return stored(np.iinfo(values.dtype).min - self.uniform(spec.shape, 1, 40), spec.type)
+        if values.type == "u8":
+            return stored(self.uniform(spec.shape, 5, 255 - 5), spec.type)
         return stored(self.nonzero(spec, 9), spec.type)
 
     def binary_operands(self, problem: Problem, deviation: float = 1.0) -> Arrays:

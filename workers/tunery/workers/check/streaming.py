@@ -41,7 +41,7 @@ def _draw(problem: Problem, name: str, spec: TensorSpec, source: Source) -> NDAr
     if name.endswith("_scales") or name == "variance":
         return source.scales(spec)
     if name.endswith("_zero_points"):
-        return source.zero_points(spec, problem.tensors[name.removesuffix("_zero_points")])
+        return source.zero_points(problem, name.removesuffix("_zero_points"))
     if name == "workspace":
         return stored(source.choice(spec.shape, [0, 1]), spec.type)
     if name in ("mean", "scale", "shift", "diff_dst") or (
