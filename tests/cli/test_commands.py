@@ -129,3 +129,12 @@ def test_winners_travel_in_a_bundle_to_another_store(command, tmp_path, monkeypa
     assert pinned["answers"][0]["match"] == "exact"
     assert command("import", bundle).out == "imported 1 answer\n"
     assert command("lookup", matmul(), "--json").json == pinned
+
+
+def test_a_narrow_terminal_keeps_a_long_descriptor_whole(command, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "40")
+    problem = tunery.parse("--conv --dt=bf16 --attr-post-ops=sum+relu mb1ic64ih56oc64kh3ph1")[0]
+    header, descriptor, numbers, tensors = command("describe", problem).out.splitlines()
+    assert (header.split(), descriptor, numbers.split()) == (["calls", "MFLOP"], str(problem), ["1", "231.2"])
+    assert len(header) == len(numbers) and tensors.startswith("    tensors: src=1x64x56x56:bf16:any")

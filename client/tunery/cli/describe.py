@@ -37,8 +37,8 @@ def _row(workload: Workload, problem: Problem, total_milliseconds: float) -> Row
         for name, spec in problem.tensors.items()
     )
     return {
-        "name": workload.names.get(problem),
         "problem": problem,
+        "name": workload.names.get(problem),
         "calls": workload.counts[problem],
         "logged ms": logged and f"{logged:.3f}",
         "of time": logged and f"{logged / total_milliseconds:.1%}",

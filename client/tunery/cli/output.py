@@ -1,11 +1,15 @@
 """Results go to standard output: a table on a terminal, tab-separated lines elsewhere, or JSON."""
 
 import json
+import shutil
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 
 Row = Mapping[str, object]
+
+_GAP = "  "
+_NARROW = 20  # a column this narrow always stays in the table
 
 
 def note(message: str) -> None:
@@ -36,17 +40,28 @@ def plural(count: int, noun: str) -> str:
 
 
 def _print_table(rows: Sequence[Mapping[str, str]], columns: Sequence[str], numbers: Collection[str]) -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    """Text that does not fit gets a line of its own rather than being folded, so that it can be copied whole."""
+    widths = {column: max(len(column), *(len(row[column]) for row in rows)) for column in columns}
+    for widest in sorted(columns, key=widths.__getitem__, reverse=True):
+        if sum(widths.values()) + len(_GAP) * (len(widths) - 1) <= shutil.get_terminal_size().columns:
+            break
+        if widths[widest] > _NARROW:
+            del widths[widest]
+    heading = columns[0] if columns[0] not in widths else None
+    indent = _GAP if heading else ""
 
-    table = Table(box=None, pad_edge=False, header_style="bold")
-    for column in columns:
-        table.add_column(column, justify="right" if column in numbers else "left", overflow="fold")
-        table.columns[-1].no_wrap = column in numbers
+    def line(row: Mapping[str, str]) -> str:
+        cells = ((row[name].rjust if name in numbers else row[name].ljust)(width) for name, width in widths.items())
+        return (indent + _GAP.join(cells)).rstrip()
+
+    print(line({column: column for column in columns}))
     for row in rows:
-        table.add_row(*(Text(row[column]) for column in columns))
-    Console().print(table)
+        if heading:
+            print(row[heading])
+        print(line(row))
+        for column in columns:
+            if column not in widths and column != heading and row[column]:
+                print(f"{indent}{_GAP}{column}: {row[column]}")
 
 
 def _cell(value: object) -> str:

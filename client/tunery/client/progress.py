@@ -53,5 +53,5 @@ def _show_bar(job: "Job", updates: Iterable[JobStatus]) -> None:
 
 def _describe(task: Task) -> str:
     microseconds = task.answer.microseconds if task.answer else task.best_microseconds
-    best = f"{format_time(microseconds)} after {task.trials} trials: " if microseconds else ""
+    best = f"{format_time(microseconds)} after {task.trials} trial{'s' * (task.trials != 1)}: " if microseconds else ""
     return best + one_line(task.name or str(task.problem))
