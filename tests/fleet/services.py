@@ -1,5 +1,6 @@
 """PostgreSQL and RabbitMQ from Debian's packages, each in a temporary directory and on free loopback ports."""
 
+import contextlib
 import os
 import pwd
 import secrets
@@ -132,13 +133,16 @@ class PostgreSQL(_Service):
     def url(self, database="postgres"):
         return f"postgresql://tunery:{self.PASSWORD}@127.0.0.1:{self.port}/{database}"
 
-    def create_database(self):
+    @contextlib.contextmanager
+    def database(self):
+        """The URL of an empty one."""
         import psycopg
 
         name = f"test_{uuid.uuid4().hex}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
-        return self.url(name)
+            yield self.url(name)
+            connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 class RabbitMQ(_Service):

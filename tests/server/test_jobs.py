@@ -12,6 +12,7 @@ from tests.server.peers import User, Worker, choice, refused, result, trial
 from tunery.primitives import wire
 from tunery.primitives.target import Target
 from tunery.proto import tuning_pb2 as pb
+from tunery.proto.dispatch_pb2 import ClaimTaskRequest
 
 A, B = matmul(1), matmul(2)
 
@@ -71,6 +72,15 @@ def test_a_broken_stream_frees_the_task_long_before_its_lease_ends(start_server)
     assert wait_for(lambda: second.claim(wait=60), "the task").lease.attempt == 2
 
 
+def test_a_worker_that_leaves_frees_a_task_that_never_reached_it(start_server):
+    address = start_server(lease_seconds=3600).address
+    User(address).tune(A)
+    leaving = Worker(address)
+    leaving.claim()
+    Worker(address, id=leaving.me.id, state="WORKER_STATE_STOPPED")
+    assert Worker(address).claim().lease.attempt == 2
+
+
 def test_a_silent_worker_loses_its_task(start_server):
     address = start_server(lease_seconds=0.2).address
     User(address).tune(A)
@@ -88,11 +98,13 @@ def test_a_server_that_stops_ends_its_streams_and_leaves_workers_their_tasks(sta
     next(updates)
     _, renew = worker.hold(assignment)
     renew()
+    waiting = idle.ClaimTask.future(ClaimTaskRequest(worker_id=idle.me.id, wait_seconds=60))
     stopping = threading.Thread(target=old.stop, args=[3600])
     stopping.start()
-    for call in (lambda: list(updates), lambda: idle.claim(wait=60), renew):
-        with refused("UNAVAILABLE"):
+    for call in (lambda: list(updates), renew):
+        with refused("UNAVAILABLE", "shutting down"):
             call()
+    assert waiting.code().name in ("UNAVAILABLE", "CANCELLED")  # the latter if no handler had it yet
     stopping.join()
     new = start_server().address
     assert Worker(new, id=worker.me.id).finish(assignment)

@@ -61,8 +61,8 @@ def test_a_hundred_clients_that_miss_together_cause_one_task(start_server, any_d
     assert (worker.claim(), users[1].lookup(A), counted_misses(users[1])) == (None, [("exact", 1)], [])
 
 
-def test_a_miss_queues_nothing_unless_both_sides_want_it(start_server, tmp_path):
-    cases = [({}, False), ({"miss_seconds": 0}, True), ({"private": True, "listen": f"unix:{tmp_path}/s"}, True)]
+def test_a_miss_queues_nothing_unless_both_sides_want_it(start_server):
+    cases = [({}, False), ({"miss_seconds": 0}, True), ({"private": True, "listen": None}, True)]
     for count, (settings, asked) in enumerate(cases, 1):
         user = User(start_server(**settings).address)
         user.lookup(A, tune_misses=asked)

@@ -24,7 +24,7 @@ def test_a_program_takes_over_at_once_from_one_that_was_killed(start_server, tmp
         assert other.stdout.readline() == b"ready\n"
         their_job = User(theirs).tune(A, B)
         Worker(theirs).claim()
-        ours = start_server(private=True, listen=f"unix:{tmp_path}/b").address
+        ours = start_server(private=True, listen=None).address
         user, worker = User(ours), Worker(ours)
         our_job = user.tune(A)
         assert worker.claim() is None
@@ -36,7 +36,7 @@ def test_a_program_takes_over_at_once_from_one_that_was_killed(start_server, tmp
 
 def test_a_private_servers_jobs_end_with_it_and_it_needs_no_token(start_server, tmp_path):
     tokens.create(tmp_path / "tunery.db", "someone", ["read"])
-    private = start_server(private=True, listen=f"unix:{tmp_path}/a")
+    private = start_server(private=True, listen=None)
     job = User(private.address).tune(A)
     assert not job.unserved
     private.stop()

@@ -28,6 +28,16 @@ def test_only_the_current_attempt_may_finish(store):
     assert store.tasks(job)[0].trials == len(store.trials()) == 4
 
 
+def test_of_too_many_known_trials_the_failed_and_the_fastest_are_passed_on(store):
+    store.submit(A)
+    worker = store.worker()
+    batch = [trial(1, 20), trial(2, 40), trial(3, 50, "wrong"), trial(4, 10, "unchecked")]
+    trials.report(store.database, store.claim(worker).lease, 0, batch)
+    claim = leases.claim(store.database, worker, 60)
+    assert trials.known(store.database, claim, 3, 10**6) == ([batch[0], *batch[2:]], [])
+    assert trials.known(store.database, claim, 9, 2 * batch[0].ByteSize()) == (batch[2:], [])
+
+
 def test_a_renewed_lease_does_not_end(store):
     store.submit(A)
     assignment = store.claim(store.worker(), ALREADY_OVER)

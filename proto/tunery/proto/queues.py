@@ -4,7 +4,10 @@ A message carries a task's id and only says that there is work: the worker then 
 can serve, which gives priorities on brokers whose quorum queues have none, and makes a repeated message harmless.
 """
 
+import contextlib
+import ssl
 from typing import Any
+from urllib.parse import urlsplit
 
 from kombu import Exchange, Queue
 
@@ -33,6 +36,17 @@ CELERY_SETTINGS: dict[str, Any] = {
     "broker_connection_max_retries": None,
     "broker_transport_options": {"confirm_publish": True},
 }
+
+
+def tls_options(broker: str) -> dict[str, Any] | None:
+    """The `ssl` argument for a connection to this URL. A bad URL is a ValueError that does not quote it."""
+    with contextlib.suppress(ValueError):
+        url = urlsplit(broker)
+        # An @ after the host means that a password holds a /, ? or # that is not escaped.
+        if url.scheme in ("amqp", "amqps") and url.hostname and url.port != 0 and "@" not in "".join(url[2:]):
+            checked = {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": url.hostname}
+            return checked if url.scheme == "amqps" else None
+    raise ValueError("a broker is amqp://USER:PASSWORD@HOST:PORT/VHOST, or amqps://..., with the password URL-encoded")
 
 
 def queue_for(hardware_name: str, threads: int) -> Queue:

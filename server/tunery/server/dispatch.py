@@ -8,7 +8,7 @@ from tunery.primitives import wire
 from tunery.primitives.wire import InvalidMessage, fields
 from tunery.primitives.wire.targets import MAX_THREADS
 from tunery.proto import dispatch_pb2 as pb
-from tunery.proto.results_pb2 import WORKER_STATE_LOST, Worker
+from tunery.proto.results_pb2 import WORKER_STATE_LOST, WORKER_STATE_STOPPED, Worker
 from tunery.server import requests
 from tunery.server.calls import Call, ShuttingDown
 from tunery.server.context import Context, log
@@ -33,6 +33,8 @@ class Dispatch:
 
     def Announce(self, request: Worker, call: Call) -> pb.AnnounceResponse:
         workers.announce(self._database, _checked(request), self._settings.lease_seconds, self._context.private_id)
+        if request.state == WORKER_STATE_STOPPED and leases.release_all(self._database, request.id):
+            self._context.announce_change()
         return pb.AnnounceResponse(heartbeat_seconds=self._settings.heartbeat_seconds)
 
     def ClaimTask(self, request: pb.ClaimTaskRequest, call: Call) -> pb.ClaimTaskResponse:

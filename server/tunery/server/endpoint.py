@@ -7,12 +7,13 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2, reflection_pb2_grpc
 
+from tunery.primitives.channel import MAX_MESSAGE_BYTES
 from tunery.primitives.errors import Error
 from tunery.proto import dispatch_pb2, dispatch_pb2_grpc, tuning_pb2, tuning_pb2_grpc
 from tunery.server import dispatch, tuning
 from tunery.server.calls import Guard
 from tunery.server.listening import UNIX, Address
-from tunery.server.settings import MAX_CONCURRENT_CALLS, MAX_MESSAGE_BYTES
+from tunery.server.settings import MAX_CONCURRENT_CALLS
 from tunery.server.tokens import READ
 
 _TUNING = tuning_pb2.DESCRIPTOR.services_by_name["Tuning"]

@@ -28,7 +28,11 @@ class Publisher:
 
     def __init__(self, context: Context, broker: str) -> None:
         self._context = context
-        self._broker = _checked(broker)
+        try:
+            self._tls = queues.tls_options(broker)
+        except ValueError as error:
+            raise Error(str(error)) from None
+        self._broker = broker
         self._app = celery.Celery("tunery", set_as_current=False)
         self._app.conf.update(queues.CELERY_SETTINGS)
         self._connection: kombu.Connection | None = None
@@ -60,7 +64,9 @@ class Publisher:
 
     def _connect(self) -> kombu.Connection:
         options = queues.CELERY_SETTINGS["broker_transport_options"] | _TIMEOUTS
-        self._connection = kombu.Connection(self._broker, connect_timeout=_PATIENCE_SECONDS, transport_options=options)
+        self._connection = kombu.Connection(
+            self._broker, ssl=self._tls, connect_timeout=_PATIENCE_SECONDS, transport_options=options
+        )
         self._connection.ensure_connection(max_retries=0)
         queues.DEAD_LETTERS(self._connection.default_channel).declare()
         return self._connection
@@ -86,11 +92,3 @@ class Publisher:
             with contextlib.suppress(OSError):
                 self._connection.collect()
         self._connection = None
-
-
-def _checked(broker: str) -> str:
-    with contextlib.suppress(ValueError):
-        url = urlsplit(broker)
-        if url.scheme in ("amqp", "amqps") and url.hostname and url.port != 0:
-            return broker
-    raise Error("a broker is amqp://USER:PASSWORD@HOST:PORT/VHOST, or amqps://... for TLS")

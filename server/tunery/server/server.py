@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 import tempfile
 from collections.abc import Callable
 from typing import Self
@@ -32,6 +33,7 @@ class Server:
     def __init__(self, settings: Settings) -> None:
         fields.number("the seconds for a miss", settings.miss_seconds, 0, MAX_SECONDS)
         fields.number("the seconds of a lease", settings.lease_seconds, 0.1, MAX_SECONDS)
+        fields.number("the limit on queued tasks", settings.max_queued_tasks, 1)
         self._settings = settings
         self._tls = listening.tls_context(settings)
         self._endpoints: list[Endpoint] = []
@@ -57,7 +59,9 @@ class Server:
     @functools.cached_property
     def local_address(self) -> str:
         """A socket that only this user can reach, and that needs neither TLS nor a token."""
-        directory = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tunery-"))
+        # A socket's path must be short, and plain enough to stand in a URL.
+        parent = None if re.fullmatch(r"[\w./-]{1,70}", tempfile.gettempdir(), re.ASCII) else "/tmp"
+        directory = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tunery-", dir=parent))
         self._endpoints.append(Endpoint(f"unix:{directory}/grpc", *self._handlers, Guard(None, self._observe)))
         return self._endpoints[-1].address
 
@@ -76,7 +80,7 @@ class Server:
         self._cleanup.close()
 
     def _become_private(self, database: Database) -> str:
-        if database.lock_directory is None or not self._settings.listen.startswith(listening.UNIX):
+        if database.lock_directory is None or not (self._settings.listen or listening.UNIX).startswith(listening.UNIX):
             raise Error("a private server needs a SQLite file and a unix socket")
         presence = Presence(database.lock_directory)
         self._cleanup.callback(presence.close)
@@ -85,7 +89,7 @@ class Server:
 
     def _start(self) -> None:
         settings, context = self._settings, self._context
-        authenticator = None if settings.private else self.authenticator(settings.listen)
+        authenticator = self.authenticator(settings.listen) if settings.listen and not settings.private else None
         lookups = Lookups(context)
         self._cleanup.callback(_unless_the_store_fails, lookups.flush)
         self._handlers = Tuning(context, lookups), Dispatch(context)
@@ -94,11 +98,12 @@ class Server:
         _unless_the_store_fails(chores.retire_dead_servers)
         if settings.broker:
             self._publish(settings.broker)
-        guard = Guard(authenticator, self._observe)
-        self._endpoints.append(
-            Endpoint(settings.listen, *self._handlers, guard, listening.key_and_certificate(settings))
-        )
-        self.address = self._endpoints[0].address
+        if settings.listen:
+            credentials = listening.key_and_certificate(settings)
+            self._endpoints.append(
+                Endpoint(settings.listen, *self._handlers, Guard(authenticator, self._observe), credentials)
+            )
+        self.address = self._endpoints[0].address if settings.listen else self.local_address
         pause = functools.partial(context.stopping.wait, upkeep.PERIOD_SECONDS)
         self._cleanup.callback(context.repeat("upkeep", functools.partial(self._keep_up, chores), pause).join)
         log.info("listening on %s", self.address, extra={"address": self.address, "database": context.database.name})

@@ -3,7 +3,6 @@
 import os
 from dataclasses import dataclass, field
 
-MAX_MESSAGE_BYTES = 16 << 20
 MAX_PROBLEMS_PER_REQUEST = 10_000
 MAX_TARGETS_PER_REQUEST = 100
 MAX_TRIALS_PER_REPORT = 1000
@@ -22,7 +21,7 @@ class Settings:
     """URLs may hold passwords, so `repr` leaves them out."""
 
     db: Location = field(repr=False)  # a file's path, sqlite:///PATH or postgresql://...
-    listen: str = "127.0.0.1:0"  # HOST:PORT or unix:PATH
+    listen: str | None = "127.0.0.1:0"  # HOST:PORT, unix:PATH, or None for the `local_address` alone
     broker: str | None = field(default=None, repr=False)  # amqp://...
     tls_cert: Location | None = None
     tls_key: Location | None = None

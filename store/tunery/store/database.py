@@ -26,7 +26,7 @@ _PATIENCE_SECONDS = 120
 _ADVISORY_LOCK = int.from_bytes(b"tunery")
 _POSTGRESQL_DISK_FULL = "53100"
 # A server that freezes inside a transaction must not hold the lock for good.
-_POSTGRESQL_OPTIONS = "-c idle_in_transaction_session_timeout=30s -c jit=off"
+_POSTGRESQL_SESSION = "SET idle_in_transaction_session_timeout = '30s'; SET jit = off"
 
 
 class Database:
@@ -160,8 +160,10 @@ def _sqlite(url: URL) -> Engine:
 
 
 def _postgresql(url: URL) -> Engine:
-    defaults = {"connect_timeout": "10", "tcp_user_timeout": "30000", "options": _POSTGRESQL_OPTIONS}
+    defaults = {"connect_timeout": "10", "tcp_user_timeout": "30000"}
     try:
-        return _engine(url.update_query_dict({**defaults, **url.query}), client_encoding="utf8")
+        engine = _engine(url.update_query_dict({**defaults, **url.query}), client_encoding="utf8")
     except ImportError:
         raise Error("PostgreSQL needs the fleet extra: pip install 'tunery[fleet]'") from None
+    sqlalchemy.event.listen(engine, "connect", lambda connection, _: connection.execute(_POSTGRESQL_SESSION))
+    return engine

@@ -1,6 +1,5 @@
 """The three ways in which a worker ends an attempt. Each says whether it was accepted, also when it is repeated."""
 
-
 from sqlalchemy import Connection, bindparam, exists, insert, select, update
 
 from tunery.proto.dispatch_pb2 import Lease

@@ -126,6 +126,13 @@ def abandon(database: Database, lease: Lease) -> bool:
         return bool(_take_back(connection, held, "died or lost its connection"))
 
 
+def release_all(database: Database, worker_id: str) -> bool:
+    """For a worker that has left in good order, perhaps just as it was given a task. Returns whether it had one."""
+    with database.write() as connection:
+        freed = update(tasks).where(tasks.c.worker_id == worker_id).values(state=QUEUED, **UNHELD)
+        return bool(connection.execute(freed).rowcount)
+
+
 def expire(database: Database) -> list[int]:
     """Takes back the tasks whose leases have ended, and returns their ids."""
     expired = (tasks.c.state == RUNNING) & (tasks.c.lease_ends_at < NOW)

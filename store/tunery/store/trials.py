@@ -1,5 +1,6 @@
 """Every measured config. A trial is stored once, under its attempt and its number there, and never changes."""
 
+import itertools
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,18 +33,17 @@ _ADVANCE = (
     )
     .returning(NOW)
 )
-_LATEST_FIRST = trials.c.task_id.desc(), trials.c.attempt.desc(), trials.c.sequence.desc()
 _CORRECT_ONES = (
     select(trials.c.message)
     .where(trials.c.task_id == bindparam("task"), trials.c.status == _CORRECT, trials.c.solver == bindparam("solver"))
-    .order_by(*_LATEST_FIRST)
+    .order_by(trials.c.attempt.desc(), trials.c.sequence.desc())
 )
 _WITH_ORIGINS = trials.join(attempts).join(tasks).join(workers, workers.c.id == attempts.c.worker_id)
 _KNOWN = (
-    select(trials.c.task_id, workers.c.host, workers.c.build, trials.c.message)
+    select(*trials.c["task_id", "attempt", "sequence", "message"], workers.c.host, workers.c.build)
     .select_from(_WITH_ORIGINS)
     .where(tasks.c.key == bindparam("key"), tasks.c.target == bindparam("target"))
-    .order_by(*_LATEST_FIRST)
+    .order_by((trials.c.status == _CORRECT) | (trials.c.status == "unchecked"), trials.c.microseconds)
     .limit(bindparam("most"))
 )
 
@@ -88,17 +88,20 @@ def was_correct(connection: Connection, task_id: int, choice: Choice) -> bool:
 
 
 def known(database: Database, claim: leases.Claim, most: int, most_bytes: int) -> tuple[list[Trial], list[Trial]]:
-    """The latest trials of the claim's key and target, oldest first: those that still count, and the others."""
-    own: list[Trial] = []
-    others: list[Trial] = []
+    """Trials of the claim's key and target, oldest first: those that still count, and the others.
+
+    Where there are too many, the failed and the fastest are kept.
+    """
     with database.read() as connection:
         rows = connection.execute(_KNOWN, {"key": claim.key, "target": claim.target, "most": most}).all()
-    for task_id, host, build, message in rows:
-        if (most_bytes := most_bytes - len(message)) < 0:
-            break
+    sizes = itertools.accumulate(len(row.message) for row in rows)
+    kept = [tuple(row) for row, size in zip(rows, sizes, strict=True) if size <= most_bytes]
+    own: list[Trial] = []
+    others: list[Trial] = []
+    for task_id, _, _, message, host, build in sorted(kept):
         counts = (host, build) == (claim.host, claim.build) and (task_id == claim.task_id or not claim.force)
         (own if counts else others).append(Trial.FromString(message))
-    return own[::-1], others[::-1]
+    return own, others
 
 
 def list_trials(database: Database, page: Page, which: Filter) -> tuple[list[StoredTrial], str]:
