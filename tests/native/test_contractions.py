@@ -77,6 +77,12 @@ def test_every_register_tile_on_and_under_its_edge(types, target):
         f"--conv {NHWC} --dir=BWD_D g83mb2ic83ih12oc83kh3ph1sh2",
         f"--conv {NHWC} --dir=BWD_WB g83mb3ic83ih12oc83kh5ph2sh2",
         f"--conv {NHWC} --dt=u8:s8:s8 --attr-zero-points=src:common:9 g35mb1ic35ih9oc35kh3ph1",
+        f"--conv {NHWC} --dt=bf16 --attr-post-ops=sum+clip:0:6 g41mb2ic41ih31oc41kh5ph2sh2",
+        f"--conv {NHWC} --dt=bf16:bf16:f32 --wtag=abx --attr-post-ops=hardswish:0.2:0.5 g19mb1ic19ih16oc19kh7ph8",
+        f"--conv {NHWC} --dir=BWD_D g19mb2ic19iw45oc19kw3pw0",
+        "--conv --stag=axb --dtag=abx g20mb1ic20ih30oc20kh3ph1sh2",
+        "--conv --stag=axb --dtag=axb g20mb1ic20ih17oc20kh7ph3sh2",
+        "--conv --stag=axb --dtag=axb g20mb1ic20ih15oc20kh5ph1",
         # Gradients of the weights, with an odd number of images to pair.
         f"--conv {NHWC} --wtag=axb --dir=BWD_WB --alg=direct mb5ic70ih9oc131kh3ph1",
         f"--conv {NHWC} --wtag=abx --dir=BWD_W --dt=bf16 --alg=direct mb5ic70ih9oc67kh3ph1sh2",
@@ -100,6 +106,16 @@ def test_every_split_of_the_reduction():
     (problem,) = parse(f"--conv {NHWC} --dir=BWD_WB mb7ic20ih9oc35kh3ph1")
     for splits, threads in itertools.product((1, 2, 3), repeat=2):
         assert_right(problem, BEST, changed(DirectGradient(), problem, BEST, splits=splits, threads=threads))
+
+
+def test_a_transposed_bias_gradient_sums_the_outputs_that_no_tap_reaches():
+    assert_right(parse("--deconv --dir=BWD_WB mb3ic3oc65_ih1oh2kh2dh2ph0_iw8ow9kw1pw0")[0], BEST)
+
+
+def test_weights_are_read_in_place_only_where_the_chosen_layout_makes_them_a_matrix():
+    (problem,) = parse("--ip --dir=BWD_D --wtag=axb mb8ic31ih2iw1oc8")
+    assert_right(problem, BEST, changed(Direct(), problem, BEST, packing="none"))
+    assert Direct().conflict(problem, BEST, changed(Direct(), problem, BEST, packing="none", layout="aBx16b").config)
 
 
 def test_padding_the_weights_never_changes_a_result():

@@ -17,14 +17,13 @@ BoxGrid small_boxes(const Extents& size) {
 
 }  // namespace
 
-// A transposed convolution's diff_dst plays the role of src.
-BiasGradient::BiasGradient(const Convolution& conv, const Params& params, int threads)
+BiasGradient::BiasGradient(const Params& params, int threads)
     : slot_(int(params["slot"].integer())),
       threads_(threads),
       type_(params["type"].dtype()),
-      view_(params["of_dst"].flag() ? conv.dst : conv.src),
-      channels_(conv.groups * (params["of_dst"].flag() || conv.depthwise ? conv.out_channels : conv.in_channels)),
-      grid_(small_boxes(params["of_dst"].flag() ? conv.outputs() : conv.inputs())) {}
+      view_(params["diff_dst"]),
+      channels_(params["channels"].integer()),
+      grid_(small_boxes(to_extents(params["positions"]))) {}
 
 Index BiasGradient::part_floats() const { return round_up(channels_, kChannels) + kPositions * kChannels; }
 

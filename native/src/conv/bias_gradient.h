@@ -7,7 +7,7 @@ namespace tunery::TUNERY_ISA {
 
 class BiasGradient {
  public:
-  BiasGradient(const Convolution& conv, const Params& params, int threads);
+  BiasGradient(const Params& params, int threads);
 
   Index scratch_bytes() const;
   void run(Addresses tensors, char* scratch) const;

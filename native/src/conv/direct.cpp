@@ -6,7 +6,7 @@
 #include "conv/epilogue.h"
 #include "conv/staging.h"
 #include "conv/weights.h"
-#include "core/memory.h"
+#include "geometry/thread_grid.h"
 
 namespace tunery::TUNERY_ISA {
 namespace {
@@ -22,7 +22,7 @@ class Direct : public Kernel {
         microkernel_(config, dot_, conv_.depthwise),
         epilogue_(conv_, params["attributes"]),
         src_zero_points_(Coefficients::optional(params["attributes"], "src_zero_points")),
-        stager_(conv_.src, dot_, src_zero_points_),
+        stager_(conv_.src, dot_, src_zero_points_, config),
         width_(microkernel_.width()),
         weights_(conv_, params["attributes"], width_),
         grid_(conv_.outputs(), to_extents(config["box"])),
@@ -33,12 +33,11 @@ class Direct : public Kernel {
         staged_(config["staged"].flag()),
         fused_(epilogue_.fits_in_registers(dot_)),
         rows_outer_(config["rows_outer"].flag()),
-        prefetch_(config["prefetch"].text()),
-        row_parts_(int(config["row_parts"].integer())),
-        column_parts_(int(config["column_parts"].integer())),
+        prefetch_weights_(config["prefetch"].text() == "weights"),
+        prefetch_source_(config["prefetch"].text() == "source" && !staged_),
         panels_(ceil_div(conv_.out_channels, width_)),
         block_panels_(std::min(panels_, config["block_panels"].integer())),
-        tasks_(conv_.batch_count() * conv_.groups * grid_.count()),
+        threads_(config, conv_.batch_count() * conv_.groups * grid_.count(), 1, panels_, block_panels_),
         tap_words_(ceil_div(conv_.in_channels, elements_per_word(dot_))),
         words_(tap_words_ * conv_.taps()),
         chunk_words_(config["chunk_words"].integer()),
@@ -55,7 +54,7 @@ class Direct : public Kernel {
   }
 
   Index packed_bytes() const override { return packed_bytes_; }
-  Index scratch_bytes() const override { return layout_.size() * row_parts_ * column_parts_; }
+  Index scratch_bytes() const override { return threads_.scratch_bytes(layout_.size()); }
 
   void pack(Addresses tensors, char* packed) const override {
     if (packing_ != Packing::ahead) return;
@@ -69,22 +68,13 @@ class Direct : public Kernel {
   }
 
   void run(Addresses tensors, const char* packed, char* scratch) const override {
-    parallel(row_parts_ * column_parts_, [&](int part) {
-      Worker worker{tensors, packed, scratch + part * layout_.size()};
-      const Range tasks = share(tasks_, row_parts_, part / column_parts_);
-      const Range panels = share(panels_, column_parts_, part % column_parts_);
-      const Index blocks = ceil_div(panels.size(), block_panels_);
-      const auto block_of = [&](Index block) { return panels.part(blocks, block); };
-      if (rows_outer_) {
-        for (Index task = tasks.begin; task < tasks.end; ++task)
-          for (Index block = 0; block < blocks; ++block)
-            run_block(worker, task, block_of(block), block + 1 < blocks ? block_of(block + 1).begin : panels.begin);
-      } else {
-        for (Index block = 0; block < blocks; ++block)
-          for (Index task = tasks.begin; task < tasks.end; ++task)
-            run_block(worker, task, block_of(block),
-                      task + 1 < tasks.end ? block_of(block).begin : block_of(block).end);
-      }
+    const auto start = [=](char* own) { return Worker{tensors, packed, own, unsigned_zero_point(tensors)}; };
+    threads_.run(scratch, layout_.size(), start, [this](Worker& worker, const ThreadGrid::Share& own, Index item) {
+      const Index inner = rows_outer_ ? own.panel_blocks : own.row_blocks, major = item / inner, minor = item % inner;
+      const Index task = own.rows.begin + (rows_outer_ ? major : minor);
+      const Range panels = own.panels.part(own.panel_blocks, rows_outer_ ? minor : major);
+      const bool wraps = minor + 1 == inner;
+      run_block(worker, task, panels, rows_outer_ == wraps ? (wraps ? own.panels.begin : panels.begin) : panels.end);
     });
   }
 
@@ -94,8 +84,9 @@ class Direct : public Kernel {
     Addresses tensors;
     const char* packed;
     char* scratch;
+    Index zero_point;
     Index staged_task = -1, packed_panel = -1;
-    Epilogue::Columns columns{-1, nullptr, nullptr, nullptr, nullptr};
+    Epilogue::Columns columns{};
   };
 
   void plan_addressing(Index stage_padding) {
@@ -140,7 +131,8 @@ class Direct : public Kernel {
     char* const base = conv_.src.base(worker.tensors, conv_.batch_offset(entry, conv_.src.batch_strides));
     if (!staged_) return base + inner(inputs.begin, a_strides_) + channels.begin * size_of(conv_.src.type);
     if (std::exchange(worker.staged_task, task) != task || conv_.depthwise)
-      stager_.stage(worker.tensors, base, inputs, channels, worker.scratch + stage_at_, a_strides_);
+      stager_.stage(worker.tensors, base, inputs, channels, int(worker.zero_point), worker.scratch + stage_at_,
+                    a_strides_);
     return worker.scratch + stage_at_;
   }
 
@@ -181,10 +173,11 @@ class Direct : public Kernel {
                                          floats(worker.scratch + columns_at_));
     float* const values = floats(worker.scratch + values_at_);
     const Index rows = Index(task.schedule->rows.size()), tiles = microkernel_.tiles(rows);
-    const Index chunk_bytes = chunk_words_ * width_ * 4, zero_point = unsigned_zero_point(worker.tensors);
+    const Index chunk_bytes = chunk_words_ * width_ * 4;
     Strip strip{};
     strip.a_step = a_step_;
-    if (prefetch_ == "source" && !staged_) {
+    strip.prefetch_over(&strip, 0, 1);
+    if (prefetch_source_) {
       const Index bytes = next_box_distance(task);
       strip.prefetch_over(a + bytes, bytes, tiles * words_ * panels.size());
     }
@@ -200,15 +193,13 @@ class Direct : public Kernel {
         if (last)
           strip.output = fused_ ? epilogue_.to_dst(worker.tensors, entry, task.outputs, worker.columns, channels.begin)
                                 : epilogue_.to_scratch(values);
-        if (prefetch_ == "weights") {
+        if (prefetch_weights_) {
           const Index next = index + 1 < panels.size() ? (index + 1) * panel_bytes_ + chunk * chunk_bytes
                              : last                    ? (next_panel - panels.begin) * panel_bytes_
                                                        : (chunk + 1) * chunk_bytes;
           strip.prefetch_over(packed + next, chunk_bytes, tiles * chunk_words_);
-        } else if (strip.prefetch_step == 0) {
-          strip.prefetch_over(&strip, 0, 1);
         }
-        run_strip(strip, *task.schedule, chunk, columns.size(), zero_point);
+        run_strip(strip, *task.schedule, chunk, columns.size(), worker.zero_point);
         if (last && !fused_)
           epilogue_.finish(worker.tensors, entry, task.outputs, channels, worker.columns, values, task.outputs.count,
                            width_, floats(worker.scratch + spare_at_));
@@ -275,9 +266,10 @@ class Direct : public Kernel {
   Scheduler scheduler_;
   Packing packing_;
   bool staged_, fused_, rows_outer_;
-  std::string prefetch_;
-  int row_parts_, column_parts_;
-  Index panels_, block_panels_, tasks_, tap_words_, words_, chunk_words_, chunks_, panel_bytes_, packed_bytes_;
+  bool prefetch_weights_, prefetch_source_;
+  Index panels_, block_panels_;
+  ThreadGrid threads_;
+  Index tap_words_, words_, chunk_words_, chunks_, panel_bytes_, packed_bytes_;
   std::vector<Index> packed_strides_;  // Matrices of packed weights per step of each batch axis.
   Extents a_strides_;
   Index a_step_;

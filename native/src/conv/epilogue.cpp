@@ -13,20 +13,15 @@ void scale_and_shift(float* values, Index count, Index width, Index columns, con
   }
 }
 
-// `out` is a copy, which no store can alias.
 template <DType T>
-void finish_rows(const Output out, const float* from, Index pitch, Index rows, Index columns, Index step) {
-  for (Index row = 0, start = 0; row < rows; ++row, from += pitch, start += step)
-    for_each_vector(columns, [&](Index at, auto lanes) {
-      const Index offset = start + at * size_of(T);
-      Vec value = load(from + at);
-      if (out.scale) value *= load(out.scale + at);
-      if (out.bias) value += load(out.bias + at);
-      if (out.addend) value = fma(load<T>(out.addend + offset, lanes), broadcast(out.addend_scale), value);
-      if (out.relu) value = max(Vec{}, value);
-      if (out.dst_scale) value = fma(value, load(out.dst_scale + at), load(out.dst_zero_point + at));
-      store<T>(out.data + offset, value, lanes);
-    });
+void finish_rows(const Output& out, const float* from, Index pitch, Index rows, Index columns, Index first,
+                 Index step) {
+  for_each_vector(columns, [&](Index at, auto lanes) {
+    const ColumnOutput column(out, at);
+    const float* sum = from + at;
+    for (Index left = rows, offset = first; left > 0; --left, sum += pitch, offset += step)
+      column.finish<T>(load(sum), offset, lanes);
+  });
 }
 
 }  // namespace
@@ -66,14 +61,18 @@ void Epilogue::recognize_short_chain() {
         view.batch_strides == dst_.batch_strides)
       addend_ = &*step++;
   }
-  if (step != steps_.end() && step->activation) {
+  if (step != steps_.end() && step->activation && step->activation->scale == 1) {
     const Activation& activation = *step->activation;
-    relu_ = activation.algorithm == Activation::Algorithm::relu && activation.alpha == 0 && activation.scale == 1;
-    step += relu_;
+    const bool clip = activation.algorithm == Activation::Algorithm::clip;
+    if (clip || (activation.algorithm == Activation::Algorithm::relu && activation.alpha == 0)) {
+      least_ = activation.alpha;
+      most_ = clip ? activation.beta : kInfinity;
+      ++step;
+    }
   }
   short_chain_ = step == steps_.end() && dst_.channels_adjacent();
   // Saturating to u8 is a relu already.
-  if (dst_.type == DType::u8 && !dst_scales_ && !dst_zero_points_) relu_ = false;
+  if (dst_.type == DType::u8 && !dst_scales_ && !dst_zero_points_ && least_ <= 0) least_ = -kInfinity;
 }
 
 Epilogue::Columns Epilogue::prepare(Addresses tensors, Range channels, float* scratch) const {
@@ -83,7 +82,7 @@ Epilogue::Columns Epilogue::prepare(Addresses tensors, Range channels, float* sc
     from ? load_coefficients(*from, tensors, 0, channels, to) : fill(to, width, otherwise);
     return to;
   };
-  Columns columns{channels.begin, nullptr, nullptr, nullptr, nullptr};
+  Columns columns{channels.begin};
   if (src_scale_ || weights_scales_) {
     float* const scale = gather(weights_scales_, 1);
     if (src_scale_) {
@@ -116,7 +115,8 @@ Output Epilogue::to_dst(Addresses tensors, Index entry, const Box& box, const Co
           from_channel(columns.bias),
           addend_ ? addend_->operand->base(tensors, offset) : nullptr,
           addend_ ? addend_->scale : 1,
-          relu_,
+          least_,
+          most_,
           from_channel(columns.dst_scale),
           from_channel(columns.dst_zero_point)};
 }
@@ -156,12 +156,10 @@ void Epilogue::finish_short_chain(const Output& output, const Box& box, Index co
                                   const Extents& pitches) const {
   for_each_block(dst_, output.data, {{}, box.count}, {0, columns}, pitches,
                  [&](const Block& block, Index rows, Index, Index offset, Index pitch, Index) {
-                   Output out = output;
-                   if (out.addend) out.addend += block.data - out.data;
-                   out.data = block.data;
-                   with_dtype(out.type, [&](auto type) {
-                     finish_rows<decltype(type)::value>(out, values + offset, pitch, rows, columns,
-                                                        block.row_stride * size_of(out.type));
+                   with_dtype(output.type, [&](auto type) {
+                     finish_rows<decltype(type)::value>(output, values + offset, pitch, rows, columns,
+                                                        block.data - output.data,
+                                                        block.row_stride * size_of(output.type));
                    });
                  });
 }

@@ -13,13 +13,14 @@ class Epilogue {
 
   // The per-column values of a range of dst's channels, gathered once for all rows.
   struct Columns {
-    Index first;
-    const float *scale, *bias, *dst_scale, *dst_zero_point;
+    Index first = -1;
+    const float *scale = nullptr, *bias = nullptr, *dst_scale = nullptr, *dst_zero_point = nullptr;
   };
   static Index columns_bytes(Index columns) { return 4 * 4 * round_up(columns, kLanes); }
   Columns prepare(Addresses tensors, Range channels, float* scratch) const;
 
-  // Whether the microkernel can do all of it after this product. If so, `to_dst` says how.
+  // Whether an Output can say all of it, which `to_dst` then does, and whether the microkernel can run that.
+  bool is_short() const { return short_chain_; }
   bool fits_in_registers(Dot dot) const;
   Output to_dst(Addresses tensors, Index entry, const Box& box, const Columns& columns, Index channel) const;
 
@@ -49,8 +50,9 @@ class Epilogue {
   bool raw_;
   std::optional<Coefficients> src_scale_, weights_scales_, bias_, dst_scales_, dst_zero_points_;
   std::vector<Step> steps_;
-  // A short chain is at most one addend that is laid out like dst, then at most a relu, into adjacent channels.
-  bool short_chain_ = false, relu_ = false;
+  // A short chain is at most one addend that is laid out like dst, then at most a relu or clip, into adjacent channels.
+  bool short_chain_ = false;
+  float least_ = -kInfinity, most_ = kInfinity;
   const Step* addend_ = nullptr;
 };
 

@@ -8,16 +8,18 @@ namespace {
 
 constexpr Index kRows = 16, kColumns = 128;
 
-template <class E>
-void copy_rows(const Block& from, Index rows, Index columns, Index padded, int flip, char* to, Index pitch) {
-  for (Index row = 0; row < rows; ++row, to += pitch) {
-    const char* const line = from.data + row * from.row_stride * sizeof(E);
-    for_each_vector(columns, [&](Index at, auto lanes) {
-      const IVec values = load_lanes<E>(line + at * sizeof(E), lanes) ^ flip;
-      store_lanes<E>(to + at * sizeof(E), values, lanes == kLanes ? kLanes : int(padded - at));
-    });
+#ifdef __AVX512F__
+// Copies `bytes` of each row, xor `flip`, and pads them to `padded`.
+void copy_rows(const Block& from, Index rows, Index bytes, Index padded, int flip, char* to, Index pitch) {
+  const __m512i bits = _mm512_set1_epi8(char(flip));
+  const Index step = from.row_stride * size_of(from.type), last = (bytes - 1) / 64 * 64;
+  const __mmask64 present = _bzhi_u64(~0ull, bytes - last), stored = _bzhi_u64(~0ull, padded - last);
+  for (const char* line = from.data; rows-- > 0; line += step, to += pitch) {
+    for (Index at = 0; at < last; at += 64) write(to + at, read<__m512i>(line + at) ^ bits);
+    _mm512_mask_storeu_epi8(to + last, stored, _mm512_maskz_loadu_epi8(present, line + last) ^ bits);
   }
 }
+#endif
 
 template <Dot D>
 void narrow_rows(const float* from, const float* offsets, Index rows, Index columns, char* to, Index pitch) {
@@ -34,8 +36,45 @@ void narrow_rows(const float* from, const float* offsets, Index rows, Index colu
 
 }  // namespace
 
-void Stager::stage(Addresses tensors, char* base, const Box& box, Range channels, char* to,
+Stager::Stager(const View& src, Dot dot, const std::optional<Coefficients>& zero_points, const Params& config)
+    : src_(src), dot_(dot), zero_points_(dot == Dot::u8s8 ? std::nullopt : zero_points) {
+  if (!config.has("unfolded")) return;
+  leading_padding_ = config["unfolded"]["leading_padding"].integer();
+  row_length_ = config["unfolded"]["row_length"].integer();
+}
+
+void Stager::stage(Addresses tensors, char* base, const Box& box, Range channels, int zero, char* to,
                    const Extents& pitches) const {
+  if (!row_length_) return copy(tensors, base, box, channels, to, pitches);
+  base -= leading_padding_ * size_of(src_.type);
+  const Index element = 4 / elements_per_word(dot_), bytes = round_up(channels.size() * element, 4);
+  const auto inside = [&](Index position) {
+    const Index first = (box.begin[3] + position) * src_.strides[3] - leading_padding_;
+    const Index begin = std::clamp<Index>(-first, 0, channels.end);
+    return Range{begin, std::clamp(row_length_ - first, begin, channels.end)};
+  };
+  // Windows that the edges cut go one at a time, and runs of whole ones together.
+  for (Index position = 0, count; position < box.count[3]; position += count) {
+    const Range present = inside(position);
+    const bool whole = present.size() == channels.size();
+    count = whole ? box.count[3] - position : 1;
+    while (whole && inside(position + count - 1).size() != channels.size()) --count;
+    Box some = box;
+    some.begin[3] += position, some.count[3] = count;
+    char* const out = to + position * pitches[3];
+    if (present.size()) copy(tensors, base, some, present, out, pitches);
+    if (whole) continue;
+    for_each_position(some.count, [&](const Extents& at) {
+      char* const window = out + inner(at, pitches);
+      std::memmove(window + present.begin * element, window, present.size() * element);
+      std::memset(window, zero, present.begin * element);
+      std::memset(window + present.end * element, zero, bytes - present.end * element);
+    });
+  }
+}
+
+void Stager::copy(Addresses tensors, char* base, const Box& box, Range channels, char* to,
+                  const Extents& pitches) const {
   const Index per_word = elements_per_word(dot_), element = 4 / per_word;
   const Index padding = round_up(channels.size(), per_word) - channels.size();
   const int shift = dot_ == Dot::u8s8 && src_.type == DType::s8 ? 128 : 0;
@@ -44,11 +83,11 @@ void Stager::stage(Addresses tensors, char* base, const Box& box, Range channels
     const Index padded = columns + (column + columns == channels.size() ? padding : 0);
     if (dot_ == Dot::f32 && !zero_points_)
       return load_block(block, rows, columns, reinterpret_cast<float*>(out), pitch / 4);
-    if (block.column_stride == 1 && column % per_word == 0) {
-      if (dot_ == Dot::u8s8) return copy_rows<std::uint8_t>(block, rows, columns, padded, shift, out, pitch);
-      if (dot_ == Dot::bf16 && block.type == DType::bf16)
-        return copy_rows<std::uint16_t>(block, rows, columns, padded, 0, out, pitch);
-    }
+#ifdef __AVX512F__
+    const bool stored_as_needed = dot_ == Dot::u8s8 || (dot_ == Dot::bf16 && block.type == DType::bf16);
+    if (stored_as_needed && block.column_stride == 1)
+      return copy_rows(block, rows, columns * element, padded * element, shift, out, pitch);
+#endif
     alignas(64) float values[kRows * kColumns], offsets[kColumns];
     // Pieces leave room for the padding after the last one.
     for (Index first = 0, width; first < columns; first += width) {

@@ -10,16 +10,21 @@ namespace tunery::TUNERY_ISA {
 class Stager {
  public:
   // Zero points are subtracted, except for u8s8, which only shifts s8 up by 128 and leaves the rest to its caller.
-  Stager(const View& src, Dot dot, const std::optional<Coefficients>& zero_points)
-      : src_(src), dot_(dot), zero_points_(dot == Dot::u8s8 ? std::nullopt : zero_points) {}
+  // With `unfolded` in the config, a position's channels are a whole window along the width; see Form.unfolded.
+  Stager(const View& src, Dot dot, const std::optional<Coefficients>& zero_points, const Params& config);
 
-  // `pitches` count bytes. Each position's channels are zero-padded to a whole word.
-  void stage(Addresses tensors, char* base, const Box& box, Range channels, char* to, const Extents& pitches) const;
+  // `pitches` count bytes. Each position's channels are zero-padded to a whole word. `zero` is the byte that stands
+  // for padding in an unfolded window.
+  void stage(Addresses tensors, char* base, const Box& box, Range channels, int zero, char* to,
+             const Extents& pitches) const;
 
  private:
+  void copy(Addresses tensors, char* base, const Box& box, Range channels, char* to, const Extents& pitches) const;
+
   View src_;
   Dot dot_;
   std::optional<Coefficients> zero_points_;
+  Index leading_padding_ = 0, row_length_ = 0;  // Of an unfolded source, in elements.
 };
 
 }  // namespace tunery::TUNERY_ISA

@@ -18,7 +18,7 @@ WeightGradient::WeightGradient(const Params& params, Index (*rows_per_channel)(c
       channel_blocks_(ceil_div(conv_.in_channels, block_channels_)),
       column_blocks_(ceil_div(panels_, block_panels_)),
       tasks_(conv_.groups * channel_blocks_ * column_blocks_) {
-  if (params.has("bias_gradient")) bias_.emplace(conv_, params["bias_gradient"], threads_);
+  if (params.has("bias_gradient")) bias_.emplace(params["bias_gradient"], threads_);
 }
 
 // An unsplit task is finished at once, so its sums are only the thread's own.

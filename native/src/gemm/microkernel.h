@@ -5,6 +5,7 @@
 #pragma once
 
 #include "gemm/dot.h"
+#include "gemm/output.h"
 #include "geometry/schedule.h"
 
 namespace tunery::TUNERY_ISA {
@@ -17,20 +18,6 @@ constexpr int max_rows(int vectors) { return std::min(kMaxRows, kRegisters * 3 /
 // Pads a pitch, in floats, to an odd number of cache lines, so that a walk with that pitch visits every cache set.
 constexpr Index odd_lines(Index floats) { return (ceil_div(floats, 16) | 1) * 16; }
 inline float* floats(char* bytes) { return reinterpret_cast<float*>(bytes); }
-
-// What becomes of finished sums, still in registers:
-//   relu(sum * scale + bias + addend_scale * addend) * dst_scale + dst_zero_point, stored as `type`.
-// A null pointer skips its step. Per-column arrays are padded to whole vectors.
-struct Output {
-  char* data = nullptr;
-  DType type = DType::f32;
-  bool raw = false;  // Store integer sums as they are.
-  const float *scale = nullptr, *bias = nullptr;
-  const char* addend = nullptr;  // Laid out like `data`.
-  float addend_scale = 1;
-  bool relu = false;
-  const float *dst_scale = nullptr, *dst_zero_point = nullptr;  // Only after an integer product.
-};
 
 // The types that the microkernel can store after each kind of product.
 constexpr bool can_store(Dot dot, DType type) {

@@ -3,8 +3,6 @@
 
 #include "isa/convert.h"
 
-#define TUNERY_UNROLL _Pragma("GCC unroll 16")
-
 namespace tunery::TUNERY_ISA {
 
 template <DType T, int V>

@@ -38,6 +38,11 @@ struct Tile {
     }
   }
 
+  // A tall tile's rows take all the general registers. Left to itself, GCC would spill into vector ones, which is slow.
+  static TUNERY_INLINE Index step(const Index& value) {
+    return R > 6 ? static_cast<const volatile Index&>(value) : value;
+  }
+
   static TUNERY_INLINE void multiply(Strip& strip, const Row* rows, Sums& sums) {
     const char* a[R];
     TUNERY_UNROLL for (int r = 0; r < R; ++r) a[r] = strip.a + rows[r].a;
@@ -65,10 +70,10 @@ struct Tile {
           }
         }
         __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);
-        prefetch += strip.prefetch_step;
-        offset += strip.a_step;
+        prefetch += step(strip.prefetch_step);
+        offset += step(strip.a_step);
         asm("" : "+r"(offset));  // One index for all rows, not a pointer each.
-        b += strip.b_step;
+        b += step(strip.b_step);
       } while (b != end);
     }
     strip.prefetch = prefetch;
@@ -100,7 +105,8 @@ struct Tile {
         sums[r][v] = fma(v < V - 1 ? load<T>(at) : load<T>(at, last_lanes), factor, sums[r][v]);
       }
     }
-    if (out.relu) TUNERY_EACH_SUM sums[r][v] = max(Vec{}, sums[r][v]);
+    if (out.least > -kInfinity) TUNERY_EACH_SUM sums[r][v] = max(broadcast(out.least), sums[r][v]);
+    if (out.most < kInfinity) TUNERY_EACH_SUM sums[r][v] = min(broadcast(out.most), sums[r][v]);
     if (is_integer(D) && out.dst_scale) {
       const float *const scale = out.dst_scale, *const zero_point = out.dst_zero_point;
       TUNERY_EACH_SUM sums[r][v] = fma(sums[r][v], load(scale + v * kLanes), load(zero_point + v * kLanes));

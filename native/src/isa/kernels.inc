@@ -1,6 +1,7 @@
 // Kernels that multiply by weights.
 TUNERY_KERNEL(peak)
 TUNERY_KERNEL(direct)
+TUNERY_KERNEL(depthwise)
 TUNERY_KERNEL(direct_gradient)
 TUNERY_KERNEL(winograd)
 TUNERY_KERNEL(winograd_gradient)

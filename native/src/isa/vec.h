@@ -18,6 +18,8 @@
 #include "core/dtype.h"
 
 #define TUNERY_INLINE inline __attribute__((always_inline))
+#define TUNERY_INLINE_LAMBDA __attribute__((always_inline))
+#define TUNERY_UNROLL _Pragma("GCC unroll 64")
 
 // Pins a vector in a register and hides its value from the optimizer.
 #if defined(__x86_64__)

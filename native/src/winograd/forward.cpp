@@ -5,7 +5,7 @@
 #include "conv/boxes.h"
 #include "conv/epilogue.h"
 #include "conv/weights.h"
-#include "core/memory.h"
+#include "geometry/thread_grid.h"
 #include "winograd/gather.h"
 
 namespace tunery::TUNERY_ISA {
@@ -23,11 +23,10 @@ class WinogradForward : public Kernel {
         weights_(conv_, params["attributes"], width_),
         ahead_(config["packing"].text() == "ahead"),
         prefetch_(config["prefetch"].flag()),
-        row_parts_(int(config["row_parts"].integer())),
-        column_parts_(int(config["column_parts"].integer())),
         panels_(ceil_div(conv_.out_channels, width_)),
         block_panels_(std::min(panels_, config["block_panels"].integer())),
         block_tiles_(std::min(algorithm_.tiles.count(), config["block_tiles"].integer())),
+        threads_(config, algorithm_.tiles.count(), block_tiles_, panels_, block_panels_),
         chunk_words_(config["chunk_words"].integer()),
         run_(std::max<Index>(1, (conv_.dst.channels_adjacent() ? 8 : 32) / algorithm_.w.outputs)),
         tile_pitch_(round_up(conv_.in_channels, kLanes) + (conv_.in_channels % 256 ? 0 : 16)),
@@ -47,7 +46,7 @@ class WinogradForward : public Kernel {
 
   Index packed_bytes() const override { return ahead_ ? 4 * panels_ * panel_floats_ : 0; }
   Index scratch_bytes() const override {
-    return threads() * layout_.size() + (ahead_ ? 0 : 4 * panels_ * panel_floats_);
+    return threads_.scratch_bytes(layout_.size()) + (ahead_ ? 0 : 4 * panels_ * panel_floats_);
   }
 
   void pack(Addresses tensors, char* packed) const override {
@@ -57,21 +56,24 @@ class WinogradForward : public Kernel {
   }
 
   void run(Addresses tensors, const char* packed, char* scratch) const override {
-    char* const fresh = scratch + threads() * layout_.size();
+    char* const fresh = scratch + threads_.scratch_bytes(layout_.size());
     if (!ahead_) transform_weights(tensors, fresh, scratch + inputs_at_, layout_.size());
     const float* const weights = reinterpret_cast<const float*>(ahead_ ? packed : fresh);
-    parallel(threads(), [&](int part) {
-      char* const own = scratch + part * layout_.size();
-      const Range tiles = share(algorithm_.tiles.count(), row_parts_, part / column_parts_);
-      const Range panels = share(panels_, column_parts_, part % column_parts_);
-      const Index blocks = panels.size() ? ceil_div(tiles.size(), block_tiles_) : 0;
-      for (Index block = 0; block < blocks; ++block)
-        run_block(tensors, weights, tiles.part(blocks, block), panels, own);
+    const auto start = [](char* own) { return Worker{own}; };
+    threads_.run(scratch, layout_.size(), start, [=](Worker& worker, const ThreadGrid::Share& own, Index item) {
+      const Range panels = own.panels.part(own.panel_blocks, item % own.panel_blocks);
+      run_block(tensors, weights, own.rows.part(own.row_blocks, item / own.panel_blocks), panels,
+                panels.end < own.panels.end ? panels.end : own.panels.begin, worker);
     });
   }
 
  private:
-  int threads() const { return row_parts_ * column_parts_; }
+  struct Worker {
+    char* scratch;
+    Index gathered = -1;  // The first of the tiles that are at their points.
+  };
+
+  int threads() const { return threads_.threads(); }
   Range columns_of(Index panel) const { return {panel * width_, std::min((panel + 1) * width_, conv_.out_channels)}; }
 
   Index filter_scratch_bytes() const {
@@ -102,17 +104,17 @@ class WinogradForward : public Kernel {
     });
   }
 
-  void run_block(Addresses tensors, const float* weights, Range tiles, Range panels, char* scratch) const {
+  void run_block(Addresses tensors, const float* weights, Range tiles, Range panels, Index next_panel,
+                 Worker& worker) const {
+    char* const scratch = worker.scratch;
     float *const inputs = floats(scratch + inputs_at_), *const products = floats(scratch + products_at_);
-    gather_.run(tensors, tiles, {0, conv_.in_channels}, inputs, input_pitch_, tile_pitch_,
-                floats(scratch + buffer_at_));
-    for (Index first = panels.begin; first < panels.end; first += block_panels_) {
-      const Range some{first, std::min(first + block_panels_, panels.end)};
-      multiply(inputs, weights, tiles.size(), some, some.end < panels.end ? some.end : panels.begin, products);
-      for (Index panel = some.begin; panel < some.end; ++panel)
-        scatter(tensors, products + (panel - first) * algorithm_.points() * product_pitch_, tiles, columns_of(panel),
-                scratch);
-    }
+    if (std::exchange(worker.gathered, tiles.begin) != tiles.begin)
+      gather_.run(tensors, tiles, {0, conv_.in_channels}, inputs, input_pitch_, tile_pitch_,
+                  floats(scratch + buffer_at_));
+    multiply(inputs, weights, tiles.size(), panels, next_panel, products);
+    for (Index panel = panels.begin; panel < panels.end; ++panel)
+      scatter(tensors, products + (panel - panels.begin) * algorithm_.points() * product_pitch_, tiles,
+              columns_of(panel), scratch);
   }
 
   void multiply(const float* inputs, const float* weights, Index tiles, Range panels, Index next_panel,
@@ -168,8 +170,9 @@ class WinogradForward : public Kernel {
   Index width_;
   WeightsReader weights_;
   bool ahead_, prefetch_;
-  int row_parts_, column_parts_;
-  Index panels_, block_panels_, block_tiles_, chunk_words_, run_;
+  Index panels_, block_panels_, block_tiles_;
+  ThreadGrid threads_;
+  Index chunk_words_, run_;
   Index tile_pitch_, input_pitch_, product_pitch_, panel_floats_;
   std::vector<Row> rows_;
   ScratchLayout layout_;

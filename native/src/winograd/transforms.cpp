@@ -3,8 +3,6 @@
 #include "isa/convert.h"
 #include "winograd/matrices.h"
 
-#define TUNERY_INLINE_LAMBDA __attribute__((always_inline))
-
 namespace tunery::TUNERY_ISA {
 namespace {
 

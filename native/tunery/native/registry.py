@@ -5,6 +5,7 @@ import importlib.metadata
 from typing import Any
 
 from tunery.native import _core
+from tunery.native.contraction.depthwise import Depthwise
 from tunery.native.contraction.direct import Direct
 from tunery.native.contraction.direct_gradient import DirectGradient
 from tunery.native.contraction.winograd import Winograd, WinogradGradient
@@ -55,7 +56,7 @@ def _applies(solver: Solver[Any], problem: Problem, target: Target) -> bool:
 
 
 # Solvers that multiply by weights.
-register(Direct(), DirectGradient(), Winograd(), WinogradGradient())
+register(Direct(), Depthwise(), DirectGradient(), Winograd(), WinogradGradient())
 
 # Solvers that stream memory.
 register(eltwise.EltwiseSolver(), pointwise.EltwiseChainSolver())

@@ -1,6 +1,7 @@
 """What the contraction solvers share."""
 
-from collections.abc import Mapping
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 
 from tunery.native.contraction.form import DST, SRC, Form
 from tunery.native.contraction.layouts import chosen_layouts, layout_choices
@@ -15,6 +16,16 @@ from tunery.primitives.target import Target
 
 class ContractionSolver(Solver[Contraction]):
     problem_type = Contraction
+
+    @abstractmethod
+    def starts(self, problem: Contraction, target: Target) -> Sequence[Config]: ...
+
+    def default(self, problem: Contraction, target: Target) -> Config:
+        return self.starts(problem, target)[0]
+
+    def conflict(self, problem: Contraction, target: Target, config: Config) -> str | None:
+        uneven = int(config["threads"]) % int(config.get("column_parts", 1))
+        return "column_parts must divide threads" if uneven else None
 
     def layouts(self, problem: Contraction, config: Config) -> Mapping[str, str]:
         return chosen_layouts(problem, str(config["layout"]))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tunery.native.machine import isa_of
 from tunery.native.solver import thread_counts
+from tunery.primitives.results import Config, Value
 from tunery.primitives.target import Target
 
 ELEMENTS_PER_WORD = {"f32": 1, "bf16": 2, "s16": 2, "u8s8": 4}
@@ -13,6 +14,7 @@ ELEMENTS_PER_WORD = {"f32": 1, "bf16": 2, "s16": 2, "u8s8": 4}
 _TILES = {32: ("6x4", "5x4", "8x3", "6x3", "8x2", "8x1"), 16: ("4x3", "6x2", "5x2", "8x1")}
 # Below this many multiply-add instructions a thread, waking it costs more than it saves.
 _INSTRUCTIONS_PER_THREAD = 8_000
+_INSTRUCTIONS_TO_STEAL = 150_000
 
 
 def ceil_div(value: int, divisor: int) -> int:
@@ -67,6 +69,13 @@ def default_threads(target: Target, instructions: float) -> int:
     return max(
         count for count in thread_counts(target) if count == 1 or instructions >= count * _INSTRUCTIONS_PER_THREAD
     )
+
+
+def grid_params(config: Config, instructions: float) -> dict[str, Value]:
+    """For geometry/thread_grid.h. Taking over a neighbour's work is worth its cost in all but very short kernels."""
+    threads, column_parts = int(config["threads"]), int(config["column_parts"])
+    stealing = instructions > threads * _INSTRUCTIONS_TO_STEAL
+    return {"row_parts": threads // column_parts, "column_parts": column_parts, "stealing": stealing}
 
 
 def imbalance(items: int, parts: int) -> float:

@@ -8,7 +8,7 @@ from tunery.native.contraction import blocking
 from tunery.native.contraction.base import ContractionSolver, float_dots, is_depthwise, usual_form
 from tunery.native.contraction.blocking import ELEMENTS_PER_WORD, ceil_div, ladder
 from tunery.native.contraction.form import SRC, WEIGHTS, Form
-from tunery.native.contraction.layouts import layout_choices
+from tunery.native.contraction.layouts import has_few_channels, layout_choices
 from tunery.native.contraction.lowering import lower
 from tunery.native.contraction.plan import ContractionPlan, find_quantization
 from tunery.native.machine import isa_of
@@ -46,14 +46,12 @@ class Direct(ContractionSolver):
         return _space(problem, target)
 
     def conflict(self, problem: Contraction, target: Target, config: Config) -> str | None:
-        if int(config["threads"]) % int(config["column_parts"]):
-            return "column_parts must divide threads"
-        if config["packing"] == "none" and config["dot"] != "f32":
-            return "only f32 weights can be read in place"
-        return None
-
-    def default(self, problem: Contraction, target: Target) -> Config:
-        return self.starts(problem, target)[0]
+        form = _form(problem, str(config["layout"]))
+        if config["staging"] == "unfolded" and not form.can_unfold():
+            return "only a channels-last source can be unfolded"
+        if config["packing"] == "none" and (config["dot"] != "f32" or "none" not in _packings(problem, form)):
+            return "only a matrix of f32 weights can be read in place"
+        return super().conflict(problem, target, config)
 
     def starts(self, problem: Contraction, target: Target) -> Sequence[Config]:
         form, dot = _form(problem), _dots(problem, target)[0]
@@ -110,20 +108,27 @@ class Direct(ContractionSolver):
         layout, dot = str(config["layout"]), str(config["dot"])
         form = _form(problem, layout)
         tile_rows, tile_vectors = blocking.parse_tile(config["tile"])
-        column_parts = int(config["column_parts"])
-        row_parts = int(config["threads"]) // column_parts
+        grid = blocking.grid_params(config, _instructions(form, dot, isa_of(target).lanes))
+        unfolded = None
+        if config["staging"] == "unfolded":
+            width = form.axes[-1]
+            unfolded = {
+                "leading_padding": width.padding * form.in_channels,
+                "row_length": width.input * form.in_channels,
+            }
+            form = form.unfolded()
         position_bytes = 4 * ceil_div(form.in_channels, ELEMENTS_PER_WORD[dot])
         native = {
             "dot": dot,
             "tile_rows": tile_rows,
             "tile_vectors": tile_vectors,
-            "box": blocking.box_extent(form.outputs, int(config["rows"]), row_parts, form.matrices),
+            "box": blocking.box_extent(form.outputs, int(config["rows"]), int(grid["row_parts"]), form.matrices),
             "block_panels": config["panels"],
             "chunk_words": blocking.even_piece(_words(form, dot), int(config["depth"])),
             "rows_outer": config["outer"] == "rows",
-            "row_parts": row_parts,
-            "column_parts": column_parts,
-            "staged": config["staging"] == "always" or not _readable_in_place(problem, form, dot),
+            **grid,
+            "unfolded": unfolded,
+            "staged": config["staging"] != "if_needed" or not _readable_in_place(problem, form, dot),
             # Rows that lie a multiple of 1 KiB apart would crowd into a few cache sets.
             "stage_padding": position_bytes % 1024 == 0 and form.axes[-1].kernel == 1,
             "packing": config["packing"],
@@ -146,7 +151,7 @@ def _space(problem: Contraction, target: Target) -> Space:
         "outer": ("rows", "columns")[: 1 + several_panels],
         "threads": thread_counts(target),
         "column_parts": blocking.part_choices(target),
-        "staging": ("if_needed", "always")[: 1 + _readable_in_place(problem, form, dots[0])],
+        "staging": _stagings(problem, form, dots[0]),
         "packing": _packings(problem, form),
         "weights_padding": (0, 1, 4)[: 1 + 2 * several_panels],
         "prefetch": ("none", "weights", "source"),
@@ -186,6 +191,14 @@ def _instructions(form: Form, dot: str, lanes: int) -> float:
 def _readable_in_place(problem: Contraction, form: Form, dot: str) -> bool:
     whole_words = form.in_channels % ELEMENTS_PER_WORD[dot] == 0
     return form.channels_adjacent(SRC) and form.operands[SRC].type == _STORED_AS.get(dot) and whole_words
+
+
+def _stagings(problem: Contraction, form: Form, dot: str) -> tuple[str, ...]:
+    if _readable_in_place(problem, form, dot):
+        return ("if_needed", "always")
+    per_channel = any(entry.mask and entry.tensor == "src" for entry in problem.zero_points)
+    wasteful = has_few_channels(problem) and form.in_channels % ELEMENTS_PER_WORD[dot] != 0
+    return ("unfolded", "if_needed") if wasteful and form.can_unfold() and not per_channel else ("if_needed",)
 
 
 def _packings(problem: Contraction, form: Form) -> tuple[str, ...]:

@@ -37,9 +37,6 @@ class DirectGradient(ContractionSolver):
             return "BF16 pairs need channels that are adjacent in memory"
         return None
 
-    def default(self, problem: Contraction, target: Target) -> Config:
-        return self.starts(problem, target)[0]
-
     def starts(self, problem: Contraction, target: Target) -> Sequence[Config]:
         form = _form(problem)
         return [

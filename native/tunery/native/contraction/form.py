@@ -102,6 +102,26 @@ class Form:
         operands = {**self.operands, WEIGHTS: weights}
         return replace(self, operands=operands, groups=1, out_channels=self.groups, depthwise=True)
 
+    def can_unfold(self) -> bool:
+        """Whether a window along the width is one run of memory, in src and in the weights."""
+        width = self.axes[-1]
+        if width.kernel == 1 or self.depthwise or not width.dilation == width.divisor == self.groups == 1:
+            return False
+        in_src = self.channels_adjacent(SRC) and width.strides[SRC] == self.in_channels
+        one_channel = self.in_channels == 1 and width.strides[WEIGHTS] > 0
+        return in_src and (one_channel or width.strides[WEIGHTS] == self.in_channels * self.weights_in_stride)
+
+    def unfolded(self) -> "Form":
+        """Takes each window along the width as the channels of one position, so that few channels fill whole words."""
+        width = self.axes[-1]
+        positions = Axis(width.output, width.output, {**width.strides, SRC: width.strides[SRC] * width.stride})
+        return replace(
+            self,
+            axes=(*self.axes[:-1], positions),
+            in_channels=self.in_channels * width.kernel,
+            weights_in_stride=width.strides[WEIGHTS] // self.in_channels,
+        )
+
     def view(self, role: str, slots: Mapping[str, int]) -> dict[str, Any]:
         operand = self.operands[role]
         return {

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Mapping
 
 from tunery.primitives.contraction import Contraction
+from tunery.primitives.conv import Conv
 from tunery.primitives.layouts import ANY, CHANNEL_LAYOUTS, CHANNELS_LAST, PLAIN, canonical_layout, is_layout
 from tunery.primitives.matmul import InnerProduct, Matmul
 
@@ -18,6 +19,11 @@ def layout_choices(problem: Contraction) -> tuple[str, ...]:
     return tuple(choice for choice in candidates if choice in distinct.values())
 
 
+def has_few_channels(problem: Contraction) -> bool:
+    """Such a convolution may be unfolded, which needs its weights channels-last."""
+    return isinstance(problem, Conv) and problem.in_channels < 16
+
+
 def resolve_layouts(problem: Contraction, choice: str) -> dict[str, str]:
     """The layout of every tensor. Weights in `any` get the one that they are packed from, or their gradient has."""
     layouts = {name: spec.layout for name, spec in problem.tensors.items()} | _activations(problem, choice)
@@ -25,7 +31,7 @@ def resolve_layouts(problem: Contraction, choice: str) -> dict[str, str]:
     # In the order of src, an inner product's weights flatten along with it.
     like_src = PLAIN if is_layout(src, PLAIN, problem.shapes["src"]) else CHANNELS_LAST
     follows = {
-        "weights": like_src if isinstance(problem, InnerProduct) else PLAIN,
+        "weights": like_src if isinstance(problem, InnerProduct) or has_few_channels(problem) else PLAIN,
         "diff_weights": like_src,
     }
     return {

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from tunery.native import _core, tensors
-from tunery.native.contraction.form import DST, Form
+from tunery.native.contraction.form import AXES, DST, Form
 from tunery.native.contraction.layouts import resolve_layouts
 from tunery.native.contraction.lowering import has_tensor_bias
 from tunery.native.plan import NativePlan
@@ -14,6 +14,7 @@ from tunery.native.solver import Arrays
 from tunery.primitives.attributes import Activation, Binary, Quantization
 from tunery.primitives.contraction import Contraction
 from tunery.primitives.dtypes import INT8_TYPES
+from tunery.primitives.layouts import ANY, parse_layout
 from tunery.primitives.matmul import Matmul
 from tunery.primitives.problem import BACKWARD_WEIGHTS
 from tunery.primitives.target import Target
@@ -24,9 +25,10 @@ class ContractionPlan(NativePlan):
         self, problem: Contraction, target: Target, kernel: str, form: Form, layout: str, config: Mapping[str, Any]
     ) -> None:
         slots = {name: index for index, name in enumerate(problem.tensors)}
-        params: dict[str, Any] = {"convolution": form.params(slots), "config": dict(config)}
+        packing = "ahead" if problem.weights_layout == ANY else "each_run"
+        params: dict[str, Any] = {"convolution": form.params(slots), "config": {"packing": packing, **config}}
         if problem.direction == BACKWARD_WEIGHTS:
-            params["bias_gradient"] = _bias_gradient(problem, form, slots)
+            params["bias_gradient"] = _bias_gradient(problem, layout, slots)
         else:
             params["attributes"] = _attributes(problem, form, slots, integer_sums=config["dot"] in ("s16", "u8s8"))
         super().__init__(problem, target, kernel, params)
@@ -43,10 +45,23 @@ def find_quantization(entries: tuple[Quantization, ...], tensor: str) -> Quantiz
     return next((entry for entry in entries if entry.tensor == tensor), None)
 
 
-def _bias_gradient(problem: Contraction, form: Form, slots: Mapping[str, int]) -> dict[str, Any] | None:
+def _bias_gradient(problem: Contraction, layout: str, slots: Mapping[str, int]) -> dict[str, Any] | None:
+    """It sums all of diff_dst, of which the form of a transposed convolution may reach only a part."""
     if "diff_bias" not in slots:
         return None
-    return {"slot": slots["diff_bias"], "type": problem.bias_type, "of_dst": form.operands[DST].name == "diff_dst"}
+    shape = problem.shapes["dst"]
+    parsed = parse_layout(resolve_layouts(problem, layout)["diff_dst"], len(shape))
+    strides, absent = parsed.strides(shape), AXES + 1 - len(shape)
+    view = {
+        "slot": slots["diff_dst"],
+        "type": problem.dst_type,
+        "batch_strides": [],
+        "strides": [strides[0], *[0] * absent, *strides[2:]],
+        "channel_stride": strides[1],
+        "block": parsed.block(1) if parsed.blocks else 0,
+    }
+    sizes = {"channels": shape[1], "positions": [shape[0], *[1] * absent, *shape[2:]]}
+    return {"slot": slots["diff_bias"], "type": problem.bias_type, "diff_dst": view, **sizes}
 
 
 def _attributes(problem: Contraction, form: Form, slots: Mapping[str, int], integer_sums: bool) -> dict[str, Any]:

@@ -23,7 +23,6 @@ from tunery.native.machine import isa_of
 from tunery.native.solver import Plan, Space, thread_counts
 from tunery.primitives.contraction import Contraction
 from tunery.primitives.conv import Conv
-from tunery.primitives.layouts import ANY
 from tunery.primitives.problem import BACKWARD_WEIGHTS
 from tunery.primitives.results import Config, Value
 from tunery.primitives.target import Target
@@ -47,9 +46,6 @@ class _Winograd(ContractionSolver):
 
     def is_exact(self, problem: Contraction, config: Config) -> bool:
         return False
-
-    def default(self, problem: Contraction, target: Target) -> Config:
-        return self.starts(problem, target)[0]
 
     def cost(self, problem: Contraction, target: Target) -> float:
         form, config = usual_form(problem), self.default(problem, target)
@@ -89,10 +85,9 @@ class Winograd(_Winograd):
         }
 
     def conflict(self, problem: Contraction, target: Target, config: Config) -> str | None:
-        if int(config["threads"]) % int(config["column_parts"]):
-            return "column_parts must divide threads"
         depth = min(int(config["depth"]), usual_form(problem).in_channels)
-        return inaccuracy(problem, config, depth + usual_form(problem).in_channels / depth)
+        terms = depth + usual_form(problem).in_channels / depth
+        return super().conflict(problem, target, config) or inaccuracy(problem, config, terms)
 
     def starts(self, problem: Contraction, target: Target) -> Sequence[Config]:
         form = usual_form(problem)
@@ -127,9 +122,7 @@ class Winograd(_Winograd):
             "tile_vectors": tile_vectors,
             "block_panels": config["panels"],
             "chunk_words": blocking.even_piece(form.in_channels, int(config["depth"])),
-            "row_parts": int(config["threads"]) // int(config["column_parts"]),
-            "column_parts": config["column_parts"],
-            "packing": "ahead" if problem.weights_layout == ANY else "each_run",
+            **blocking.grid_params(config, form.products / 3 / isa_of(target).lanes),
         }
         return ContractionPlan(problem, target, "winograd", form, layout, native)
 

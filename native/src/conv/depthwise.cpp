@@ -1,0 +1,173 @@
+// Depthwise convolution over channels-last tensors, sliding along the width. A run of outputs stays in registers and
+// each input is loaded once for all the taps that meet it, where the direct kernel would load it once per tap.
+#include "conv/epilogue.h"
+#include "conv/weights.h"
+#include "geometry/thread_grid.h"
+
+namespace tunery::TUNERY_ISA {
+namespace {
+
+// A run of outputs in one row.
+struct Run {
+  const char* src;      // At the first input of the first row of taps that is inside, which may itself be padding.
+  const char* weights;  // At that row of taps, for the first vector of channels.
+  Index tap_rows, src_row_step, src_step, weights_pitch, dst_step, channels;
+  std::uint64_t inside;  // A bit per input.
+  int outputs;
+};
+
+template <DType T, int Taps, int Stride, int Outputs>
+void slide(const Run& run, const Output& out) {
+  for (Index channel = 0; channel < run.channels; channel += kLanes) {
+    const int lanes = int(std::min<Index>(kLanes, run.channels - channel));
+    const char* row = run.src + channel * size_of(T);
+    const char* weights = run.weights + channel / kLanes * run.weights_pitch;
+    Vec sums[Outputs];
+    TUNERY_UNROLL for (int i = 0; i < Outputs; ++i) sums[i] = Vec{};
+    for (Index left = run.tap_rows; left > 0; --left, row += run.src_row_step, weights += Taps * kVecBytes) {
+      Vec taps[Taps];
+      TUNERY_UNROLL for (int tap = 0; tap < Taps; ++tap) taps[tap] = read<Vec>(weights + tap * kVecBytes);
+      const char* at = row;
+      std::uint64_t inside = run.inside;
+      asm("" : "+r"(inside));  // Testing its bits is cheaper than keeping each one in a register of its own.
+      TUNERY_UNROLL for (int i = 0; i < (Outputs - 1) * Stride + Taps; ++i, at += run.src_step) {
+        if (__builtin_expect(!(inside >> i & 1), 0)) continue;
+        const Vec input = load<T>(at, lanes);
+        TUNERY_UNROLL for (int tap = 0; tap < Taps; ++tap) {
+          const int output = (i - tap) / Stride;
+          if (i >= tap && (i - tap) % Stride == 0 && output < Outputs)
+            sums[output] = fma(input, taps[tap], sums[output]);
+        }
+      }
+    }
+    const ColumnOutput column(out, channel);
+    const auto finish = [&](auto type) TUNERY_INLINE_LAMBDA {
+      TUNERY_UNROLL for (int i = 0; i < Outputs; ++i) if (__builtin_expect(i < run.outputs, 1))
+          column.finish<decltype(type)::value>(sums[i], i * run.dst_step, lanes);
+    };
+    T == DType::f32 || out.type == DType::f32 ? finish(DTypeTag<DType::f32>{}) : finish(DTypeTag<T>{});
+  }
+}
+
+using Slide = void (*)(const Run&, const Output&);
+
+// contraction/depthwise.py lists the same shapes.
+Slide find_slide(DType type, const Axis& width, Index outputs) {
+  Slide found = nullptr;
+  unroll<kRegisters == 32 ? 12 : 6>([&](auto index) {
+    constexpr int kIndex = decltype(index)::value;
+    constexpr int kTaps = 3 + kIndex % 3 * 2, kStride = 1 + kIndex / 3 % 2, kOutputs = 7 + kIndex / 6 * 7;
+    if (width.kernel == kTaps && width.stride == kStride && outputs == kOutputs)
+      found = type == DType::f32 ? slide<DType::f32, kTaps, kStride, kOutputs>
+                                 : slide<DType::bf16, kTaps, kStride, kOutputs>;
+  });
+  if (!found) throw std::invalid_argument("no such depthwise kernel");
+  return found;
+}
+
+class Depthwise : public Kernel {
+ public:
+  Depthwise(const Params& params, const Params& config)
+      : conv_(params["convolution"]),
+        epilogue_(conv_, params["attributes"]),
+        weights_(conv_, params["attributes"], kLanes),
+        run_(config["run"].integer()),
+        slide_(find_slide(conv_.src.type, conv_.axes[3], run_)),
+        ahead_(config["packing"].text() == "ahead"),
+        fused_(epilogue_.is_short() && (conv_.dst.type == DType::f32 || conv_.dst.type == conv_.src.type)),
+        vectors_(ceil_div(conv_.out_channels, kLanes)),
+        block_vectors_(std::min(vectors_, config["block_vectors"].integer())),
+        vector_bytes_(conv_.taps() * kVecBytes),
+        threads_(config, conv_.axes[0].output * conv_.axes[2].output, config["block_rows"].integer(), vectors_,
+                 block_vectors_) {
+    weights_at_ = layout_.add(ahead_ ? 0 : block_vectors_ * vector_bytes_);
+    slab_at_ = layout_.add(ahead_ ? 0 : weights_.scratch_bytes());
+    values_at_ = layout_.add(fused_ ? 0 : run_ * block_vectors_ * kVecBytes);
+    spare_at_ = layout_.add(fused_ ? 0 : run_ * block_vectors_ * kVecBytes);
+    columns_at_ = layout_.add(Epilogue::columns_bytes(block_vectors_ * kLanes));
+  }
+
+  Index packed_bytes() const override { return ahead_ ? vectors_ * vector_bytes_ : 0; }
+  Index scratch_bytes() const override { return threads_.scratch_bytes(layout_.size()); }
+
+  void pack(Addresses tensors, char* packed) const override {
+    if (ahead_) pack_vectors(tensors, {0, vectors_}, packed, Buffer(weights_.scratch_bytes()).data());
+  }
+
+  void run(Addresses tensors, const char* packed, char* scratch) const override {
+    const auto start = [](char* own) { return Worker{own}; };
+    threads_.run(scratch, layout_.size(), start, [=](Worker& worker, const ThreadGrid::Share& own, Index item) {
+      const Range vectors = own.panels.part(own.panel_blocks, item / own.row_blocks), channels = channels_of(vectors);
+      if (worker.columns.first != channels.begin) {
+        worker.columns = epilogue_.prepare(tensors, channels, floats(worker.scratch + columns_at_));
+        if (!ahead_) pack_vectors(tensors, vectors, worker.scratch + weights_at_, worker.scratch + slab_at_);
+      }
+      const char* const weights = ahead_ ? packed + vectors.begin * vector_bytes_ : worker.scratch + weights_at_;
+      const Range rows = own.rows.part(own.row_blocks, item % own.row_blocks);
+      for (Index row = rows.begin; row < rows.end; ++row) run_row(tensors, weights, row, channels, worker);
+    });
+  }
+
+ private:
+  struct Worker {
+    char* scratch;
+    Epilogue::Columns columns{};
+  };
+
+  Range channels_of(Range vectors) const {
+    return {vectors.begin * kLanes, std::min(vectors.end * kLanes, conv_.out_channels)};
+  }
+
+  void pack_vectors(Addresses tensors, Range vectors, char* to, char* slab) const {
+    for (Index vector = vectors.begin; vector < vectors.end; ++vector, to += vector_bytes_)
+      weights_.pack(tensors, 0, 0, channels_of({vector, vector + 1}), Dot::f32, to, floats(slab));
+  }
+
+  void run_row(Addresses tensors, const char* weights, Index row, Range channels, const Worker& worker) const {
+    const Axis &height = conv_.axes[2], &width = conv_.axes[3];
+    const View& src = conv_.src;
+    const Index image = row / height.output, y = row % height.output, top = height.origin(y), size = size_of(src.type);
+    const Index first_tap = std::clamp<Index>(-top, 0, height.kernel), pitch = round_up(channels.size(), kLanes);
+    Run run{};
+    run.weights = weights + first_tap * width.kernel * kVecBytes;
+    run.tap_rows = std::min(height.kernel, height.input - top) - first_tap;
+    run.src_row_step = src.strides[2] * size, run.src_step = src.strides[3] * size;
+    run.weights_pitch = vector_bytes_, run.channels = channels.size();
+    run.dst_step = fused_ ? conv_.dst.strides[3] * size_of(conv_.dst.type) : 4 * pitch;
+    float* const values = floats(worker.scratch + values_at_);
+    for (Index x = 0; x < width.output; x += run_) {
+      const Box box{{image, 0, y, x}, {1, 1, 1, std::min(run_, width.output - x)}};
+      const Range reach = width.reach(x, box.count[3]);
+      const auto below = [&](Index input) {
+        return (1ull << std::clamp<Index>(input - reach.begin, 0, reach.size())) - 1;
+      };
+      run.src = src.base(tensors, inner({image, 0, top + first_tap, reach.begin}, src.strides) + channels.begin);
+      run.inside = below(width.input) & ~below(0);
+      run.outputs = int(box.count[3]);
+      slide_(run,
+             fused_ ? epilogue_.to_dst(tensors, 0, box, worker.columns, channels.begin) : epilogue_.to_scratch(values));
+      if (!fused_)
+        epilogue_.finish(tensors, 0, box, channels, worker.columns, values, box.count, pitch,
+                         floats(worker.scratch + spare_at_));
+    }
+  }
+
+  Convolution conv_;
+  Epilogue epilogue_;
+  WeightsReader weights_;
+  Index run_;
+  Slide slide_;
+  bool ahead_, fused_;
+  Index vectors_, block_vectors_, vector_bytes_;
+  ThreadGrid threads_;
+  ScratchLayout layout_;
+  Index weights_at_, slab_at_, values_at_, spare_at_, columns_at_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_depthwise(const Params& params) {
+  return std::make_unique<Depthwise>(params, params["config"]);
+}
+
+}  // namespace tunery::TUNERY_ISA

@@ -1,0 +1,79 @@
+"""Depthwise convolution that slides along the width. The direct solver runs the shapes and types that this leaves."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+from tunery.native.contraction import blocking
+from tunery.native.contraction.base import ContractionSolver, is_depthwise, usual_form
+from tunery.native.contraction.blocking import ceil_div, ladder
+from tunery.native.contraction.form import SRC
+from tunery.native.contraction.layouts import layout_choices
+from tunery.native.contraction.plan import ContractionPlan
+from tunery.native.machine import isa_of
+from tunery.native.solver import Plan, Space, thread_counts
+from tunery.primitives.contraction import Contraction
+from tunery.primitives.problem import BACKWARD_WEIGHTS
+from tunery.primitives.results import Config
+from tunery.primitives.target import Target
+
+# As in conv/depthwise.cpp.
+_TAPS, _STRIDES, _RUNS = (3, 5, 7), (1, 2), {16: (7,), 32: (7, 14)}
+_ROWS = (2, 4, 8, 16, 32)
+_VECTORS = (1, 2, 4, 8, 16, 32)
+
+
+class Depthwise(ContractionSolver):
+    """Parameters: `run`, the outputs held in registers; `rows` and `vectors` of channels, a block; the thread grid."""
+
+    id = "depthwise"
+
+    def applies(self, problem: Contraction, target: Target) -> bool:
+        form = usual_form(problem)
+        if problem.direction == BACKWARD_WEIGHTS or not is_depthwise(form):
+            return False
+        _, depth, height, width = form.axes
+        dense = height.dilation == height.divisor == width.dilation == width.divisor == 1
+        planar = depth.is_pointwise and depth.output == 1 and width.kernel in _TAPS and width.stride in _STRIDES
+        return dense and planar and form.channels_adjacent(SRC) and form.operands[SRC].type in ("f32", "bf16")
+
+    def cost(self, problem: Contraction, target: Target) -> float:
+        return 0.7
+
+    @functools.lru_cache(maxsize=64)  # noqa: B019 - solvers are stateless singletons
+    def space(self, problem: Contraction, target: Target) -> Space:
+        form, isa = usual_form(problem), isa_of(target)
+        return {
+            "run": ladder(_RUNS[isa.registers], form.outputs[-1]),
+            "rows": ladder(_ROWS, math.prod(form.outputs[:-1])),
+            "vectors": ladder(_VECTORS, ceil_div(form.groups, isa.lanes)),
+            "threads": thread_counts(target),
+            "column_parts": blocking.part_choices(target),
+            "layout": layout_choices(problem)[:1],
+        }
+
+    def starts(self, problem: Contraction, target: Target) -> Sequence[Config]:
+        form = usual_form(problem)
+        threads = blocking.default_threads(target, _instructions(problem, target))
+        uneven_rows = blocking.imbalance(math.prod(form.outputs[:-1]), threads) > 1.05
+        grids = (threads, 1) if uneven_rows and form.groups >= 64 * threads else (1, threads)
+        return [
+            self.nearest(problem, target, run=14, rows=8, vectors=16, threads=threads, column_parts=parts)
+            for parts in grids
+        ]
+
+    def plan(self, problem: Contraction, target: Target, config: Config) -> Plan:
+        native = {
+            **blocking.grid_params(config, _instructions(problem, target)),
+            "dot": "f32",
+            "run": config["run"],
+            "block_rows": config["rows"],
+            "block_vectors": config["vectors"],
+        }
+        form = usual_form(problem).as_depthwise()
+        return ContractionPlan(problem, target, "depthwise", form, str(config["layout"]), native)
+
+
+def _instructions(problem: Contraction, target: Target) -> float:
+    """Memory makes each multiply-add cost about two."""
+    return 2 * usual_form(problem).products / isa_of(target).lanes
