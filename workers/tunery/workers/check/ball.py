@@ -25,6 +25,7 @@ UNDERFLOW = {"f32": SMALLEST_NORMAL, "f16": 2.0**-25, "bf16": SMALLEST_NORMAL}
 
 FUNCTION_ERROR = 1e-6  # allowed to an approximated function: relative, and also absolute for activations
 PIECEWISE_LINEAR = ("relu", "clip", "clip_v2", "linear")
+_GATE_SATURATES = 16  # past this, a smooth gate is 0 or 1 in f32
 _WITH_A_DIP = ("gelu_erf", "gelu_tanh", "swish", "hardswish")
 
 
@@ -184,7 +185,9 @@ def _activate(x: Ball, algorithm: str, alpha: float, beta: float) -> Ball:
     image = _approximated(x, function, floor=max(1.0, abs(alpha)) if algorithm == "elu" else 1.0)
     if algorithm in _WITH_A_DIP:
         # The gate's error is multiplied by x, and a wide ball can hide the dip between its ends and its middle.
-        gate = np.minimum(size, 16) if algorithm != "hardswish" else size * (1 + abs(beta))
+        gate = np.minimum(size, _GATE_SATURATES)
+        if algorithm == "hardswish" and alpha:
+            gate = np.minimum(size, (1 + abs(beta)) / abs(alpha)) * (1 + abs(beta))
         return image.widened(2 * UNIT["f32"] * gate + np.minimum(x.reach, max(1.0, abs(alpha)) * x.reach**2))
     return image
 
