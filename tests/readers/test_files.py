@@ -33,6 +33,12 @@ def test_batch_files_nest_and_share_options_both_ways(tmp_path):
     assert [(entry.source, entry.line) for entry in workload.skipped] == [(str(tmp_path / "sets" / "shapes"), 3)]
 
 
+def test_commands_in_comments_are_not_read(tmp_path):
+    comments = "# ./benchdnn --conv ic3oc4ih5kh1\n#1 --ip ic3oc4\n#4x5\n2x3\t# MIOpenDriver conv -F 1\n"
+    shapes = write(tmp_path / "shapes", comments)
+    assert read(shapes, op="eltwise") == parse(f"--eltwise --batch={shapes}") == parse("--eltwise 2x3")
+
+
 def test_batch_files_are_found_beside_the_program(tmp_path):
     write(tmp_path / "inputs" / "ip" / "shapes", "ic3oc4\n")
     assert parse(f"{tmp_path}/benchdnn --ip --batch=shapes")[0].out_channels == 4

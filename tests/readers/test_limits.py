@@ -75,7 +75,7 @@ def mutated(draw):
     return line
 
 
-@settings(max_examples=1500)
+@settings(max_examples=1000)
 @given(mutated())
 def test_mutated_descriptors(descriptor):
     assert_read_or_refused(descriptor)

@@ -1,9 +1,11 @@
 """The sample inputs beside the checkout: oneDNN's own batch files, and descriptors from bug reports."""
 
 import json
+import random
 import re
 from collections import Counter
 
+from tests.native.harness import SUPPORTED_TARGETS, assert_right
 from tunery.primitives.attributes import Activation, Quantization, Sum
 from tunery.primitives.conv import Conv
 from tunery.primitives.eltwise import Eltwise
@@ -34,6 +36,13 @@ def test_batch_files_skip_only_activations_that_have_no_kernel_or_no_meaning(sha
     assert sizes["shapes_resnet_50", "conv"] == (20, 53)
     assert sizes["test_conv_smoke", "conv"][0] == 18 * (4 + 4 + 2 * 3)
     assert sizes["test_reorder_smoke", "reorder"][0] == 6 * 6 * 2 * 2 * 2 * 2
+
+
+def test_a_sample_of_each_file_runs_right_on_its_default_config(shared):
+    for path in sorted([*shared.glob("benchdnn/*/*"), *shared.glob("descriptors/*.txt")]):
+        small = [problem for problem in read(path) if problem.nbytes < 2**20]
+        for problem in random.Random(0).sample(small, min(len(small), 3)):
+            assert_right(problem, SUPPORTED_TARGETS[-1])
 
 
 def test_descriptors_read_as_expected(shared):

@@ -46,7 +46,8 @@ def test_a_log_that_went_through_a_spreadsheet(dialect):
     saved = io.StringIO()
     rows = (line.replace("1654764777013.145996", "1.65E+12").split(",") for line in log.split("\n"))
     csv.writer(saved, **dialect).writerows([*rows, ["onednn_verbose", "graph", "exec", "cpu", "1"]])
-    assert parse(saved.getvalue()) == parse(log) == parse(log.replace(",", ", "))
+    assert parse(saved.getvalue()) == parse(log) == parse(log.replace(",", " , ").replace("_verbose ", "_verbose"))
+    assert parse(log.replace("exec", "EXEC")) == parse(log)
 
 
 def test_only_runs_are_counted_whatever_surrounds_them():

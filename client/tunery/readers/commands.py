@@ -16,6 +16,10 @@ MAX_DISTINCT_COMMANDS = 20_000
 SHELL_SUFFIX = re.compile(r"\s[|&#]|\s[12]?>|;(?=\s|$)|`")
 
 
+def before_comment(line: str) -> str:
+    return re.split(r"(?:^|\s)#", line, maxsplit=1)[0] if "#" in line else line
+
+
 class Decoded(NamedTuple):
     problem: Problem
     assumed: tuple[str, ...] = ()
@@ -48,7 +52,7 @@ class CommandReader(LineReader):
         return bool(self._command) or self.program in block
 
     def read_line(self, number: int, line: str) -> bool:
-        start = self.start.search(line) if self.program in line else None
+        start = self.start.search(line if self.in_log else before_comment(line)) if self.program in line else None
         if self._command:
             if not start and number == self._last_line + 1 and len(self._command) <= MAX_COMMAND:
                 escaped = self._command.endswith("\\")

@@ -15,6 +15,7 @@ from tunery.readers.benchdnn import options, shapes
 from tunery.readers.benchdnn.drivers import DRIVERS
 from tunery.readers.benchdnn.words import DRIVER_FLAG, MAX_WORD, Statement, Statements, is_option, mentions_descriptor
 from tunery.readers.collector import Collector, Place
+from tunery.readers.commands import before_comment
 from tunery.readers.reader import Source
 
 MAX_COMBINATIONS = 100_000
@@ -65,7 +66,7 @@ class Script:
 
     def pass_over(self, place: Place, line: str) -> None:
         """A title or another program's output is of no concern, unless a problem may be hiding in it."""
-        if mentions_descriptor(line.partition("#")[0]):
+        if mentions_descriptor(before_comment(line)):
             self._collector.skip(place, line, "the line starts with neither an option nor a shape").count += 1
 
     def _run(self, statement: Statement, source_name: str) -> None:

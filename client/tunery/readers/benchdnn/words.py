@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from tunery.readers.benchdnn.options import ALL_DRIVERS
-from tunery.readers.commands import SHELL_SUFFIX
+from tunery.readers.commands import SHELL_SUFFIX, before_comment
 
 MAX_WORD = 2**15
 DRIVER_FLAG = re.compile(rf"--(?:{'|'.join(sorted(ALL_DRIVERS))})(?![^\s\\\"'])", re.IGNORECASE)
@@ -90,7 +90,7 @@ class Statements:
         return ready
 
     def _start(self, number: int, line: str) -> tuple[Statement | None, str]:
-        code = line.partition(" #")[0]
+        code = before_comment(line)
         if program := _PROGRAM.search(code):
             path = code[: program.end()].split()[-1].strip("\"'")
             return Statement(number, True, program=path), line[program.end() :]

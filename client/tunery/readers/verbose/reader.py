@@ -21,7 +21,7 @@ _FAILURES_TO_GIVE_UP = 100
 _MARK = "_verbose"
 _EXEC = re.compile(r"_verbose,(?:v[0-9]+,)?(?:[0-9][0-9.,Ee+]{0,30},)?(?:primitive,)?exec,")
 # The same after a spreadsheet, which may quote the fields and part them otherwise, or with a damaged timestamp.
-_RESAVED_EXEC = re.compile(r'_verbose"?([,;\t])(?!.{0,50}graph).{0,60}?\bexec"?\1')
+_RESAVED_EXEC = re.compile(r'_verbose"?([,;\t])(?!.{0,50}graph).{0,60}?\b(?i:exec)[ .]?"?\1')
 _CUT_BEFORE_EXEC = re.compile(r"_verbose,[v0-9.,]*(?:p[a-z]*,?)?(?:e[a-z]*)?\s*$")
 _WRAPPED_REST = re.compile(r"(?!.*--)[\w:,.+*;' -]+")
 # Where a wrap took the place of a blank.
@@ -149,7 +149,7 @@ class VerboseReader(LineReader):
 
 def _restored(fields: str, separator: str) -> str:
     cells = next(csv.reader([fields], delimiter=separator, skipinitialspace=True))
-    return "onednn_verbose,exec," + ",".join(cells)
+    return "onednn_verbose,exec," + ",".join(map(str.strip, cells))
 
 
 def _before_sizes(text: str) -> str:
