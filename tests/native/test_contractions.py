@@ -72,6 +72,7 @@ def test_every_register_tile_on_and_under_its_edge(types, target):
         f"--conv {NHWC} --dt=bf16 mb2ic3ih21oc40kh7ph3sh2",
         f"--conv {NHWC} --dt=u8:s8:s32 --dir=FWD_I mb2ic3ih21oc40kh7ph3sh2",
         f"--conv {NHWC} --dt=s8:s8:f32 --attr-zero-points=src:common:5 mb1ic1ih9oc17kh5ph4",
+        f"--conv {NHWC} --dt=s8:s8:f32 mb1ic1ih9oc17kh5ph6",
         # Depthwise.
         f"--conv {NHWC} --attr-post-ops=relu g83mb2ic83ih12oc83kh3ph1",
         f"--conv {NHWC} --dir=BWD_D g83mb2ic83ih12oc83kh3ph1sh2",

@@ -131,8 +131,7 @@ class Direct : public Kernel {
     char* const base = conv_.src.base(worker.tensors, conv_.batch_offset(entry, conv_.src.batch_strides));
     if (!staged_) return base + inner(inputs.begin, a_strides_) + channels.begin * size_of(conv_.src.type);
     if (std::exchange(worker.staged_task, task) != task || conv_.depthwise)
-      stager_.stage(worker.tensors, base, inputs, channels, int(worker.zero_point), worker.scratch + stage_at_,
-                    a_strides_);
+      stager_.stage(worker.tensors, base, inputs, channels, worker.scratch + stage_at_, a_strides_);
     return worker.scratch + stage_at_;
   }
 

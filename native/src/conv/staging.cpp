@@ -43,7 +43,7 @@ Stager::Stager(const View& src, Dot dot, const std::optional<Coefficients>& zero
   row_length_ = config["unfolded"]["row_length"].integer();
 }
 
-void Stager::stage(Addresses tensors, char* base, const Box& box, Range channels, int zero, char* to,
+void Stager::stage(Addresses tensors, char* base, const Box& box, Range channels, char* to,
                    const Extents& pitches) const {
   if (!row_length_) return copy(tensors, base, box, channels, to, pitches);
   base -= leading_padding_ * size_of(src_.type);
@@ -67,8 +67,8 @@ void Stager::stage(Addresses tensors, char* base, const Box& box, Range channels
     for_each_position(some.count, [&](const Extents& at) {
       char* const window = out + inner(at, pitches);
       std::memmove(window + present.begin * element, window, present.size() * element);
-      std::memset(window, zero, present.begin * element);
-      std::memset(window + present.end * element, zero, bytes - present.end * element);
+      std::memset(window, shift(), present.begin * element);
+      std::memset(window + present.end * element, shift(), bytes - present.end * element);
     });
   }
 }
@@ -77,7 +77,6 @@ void Stager::copy(Addresses tensors, char* base, const Box& box, Range channels,
                   const Extents& pitches) const {
   const Index per_word = elements_per_word(dot_), element = 4 / per_word;
   const Index padding = round_up(channels.size(), per_word) - channels.size();
-  const int shift = dot_ == Dot::u8s8 && src_.type == DType::s8 ? 128 : 0;
   const auto stage_block = [&](const Block& block, Index rows, Index columns, Index offset, Index pitch, Index column) {
     char* const out = to + offset + column * element;
     const Index padded = columns + (column + columns == channels.size() ? padding : 0);
@@ -86,14 +85,14 @@ void Stager::copy(Addresses tensors, char* base, const Box& box, Range channels,
 #ifdef __AVX512F__
     const bool stored_as_needed = dot_ == Dot::u8s8 || (dot_ == Dot::bf16 && block.type == DType::bf16);
     if (stored_as_needed && block.column_stride == 1)
-      return copy_rows(block, rows, columns * element, padded * element, shift, out, pitch);
+      return copy_rows(block, rows, columns * element, padded * element, shift(), out, pitch);
 #endif
     alignas(64) float values[kRows * kColumns], offsets[kColumns];
     // Pieces leave room for the padding after the last one.
     for (Index first = 0, width; first < columns; first += width) {
       width = std::min(columns - first, kColumns - kLanes);
       const Index stored = first + width == columns ? padded - first : width, channel = channels.begin + column + first;
-      fill(offsets, stored, float(-shift));
+      fill(offsets, stored, float(-shift()));
       if (zero_points_) load_coefficients(*zero_points_, tensors, 0, {channel, channel + width}, offsets);
       for (Index row = 0; row < rows; row += kRows) {
         const Index height = std::min(kRows, rows - row);

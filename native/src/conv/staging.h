@@ -13,12 +13,12 @@ class Stager {
   // With `unfolded` in the config, a position's channels are a whole window along the width; see Form.unfolded.
   Stager(const View& src, Dot dot, const std::optional<Coefficients>& zero_points, const Params& config);
 
-  // `pitches` count bytes. Each position's channels are zero-padded to a whole word. `zero` is the byte that stands
-  // for padding in an unfolded window.
-  void stage(Addresses tensors, char* base, const Box& box, Range channels, int zero, char* to,
-             const Extents& pitches) const;
+  // `pitches` count bytes. Each position's channels are zero-padded to a whole word.
+  void stage(Addresses tensors, char* base, const Box& box, Range channels, char* to, const Extents& pitches) const;
 
  private:
+  // What is added to each byte, which is also the byte that stands for zero.
+  int shift() const { return dot_ == Dot::u8s8 && src_.type == DType::s8 ? 128 : 0; }
   void copy(Addresses tensors, char* base, const Box& box, Range channels, char* to, const Extents& pitches) const;
 
   View src_;

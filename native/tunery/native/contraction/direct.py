@@ -89,12 +89,14 @@ class Direct(ContractionSolver):
         resident = own_bytes <= cache
         packed_each_run = problem.weights_layout != ANY
         few_rows = math.prod(form.outputs) <= 16
+        # Neighbouring boxes stage the inputs that they share twice, so few large boxes are better.
+        has_halo = form.taps > 1 and not _readable_in_place(problem, form, dot)
         row_bytes = 4 * min(_words(form, dot), _DEPTHS[-2])
         return self.nearest(
             problem,
             target,
             tile=tile,
-            rows=(108 if keep_weights else 48) if resident else min(cache // row_bytes, 216),
+            rows=480 if has_halo else min(cache // row_bytes, 108 if resident and not keep_weights else 216),
             panels=max(1, cache // panel_bytes) if keep_weights or packed_each_run else 8,
             depth=_DEPTHS[-2],
             outer="columns" if keep_weights or (packed_each_run and not resident) else "rows",
@@ -196,9 +198,11 @@ def _readable_in_place(problem: Contraction, form: Form, dot: str) -> bool:
 def _stagings(problem: Contraction, form: Form, dot: str) -> tuple[str, ...]:
     if _readable_in_place(problem, form, dot):
         return ("if_needed", "always")
-    per_channel = any(entry.mask and entry.tensor == "src" for entry in problem.zero_points)
+    # Under VNNI, padding would have to hold the zero point, which need not fit a byte.
+    zero_point = find_quantization(problem.zero_points, "src")
+    paddable = not zero_point or (dot == "s16" and not zero_point.mask)
     wasteful = has_few_channels(problem) and form.in_channels % ELEMENTS_PER_WORD[dot] != 0
-    return ("unfolded", "if_needed") if wasteful and form.can_unfold() and not per_channel else ("if_needed",)
+    return ("unfolded", "if_needed") if wasteful and paddable and form.can_unfold() else ("if_needed",)
 
 
 def _packings(problem: Contraction, form: Form) -> tuple[str, ...]:
