@@ -26,7 +26,7 @@ class EltwiseSolver(Solver[Eltwise]):
             "threads": thread_counts(target),
             "method": ("table", "formula") if _has_table(problem, target) else ("formula",),
             "stores": ("cached", "streaming") if large and target.hardware.isa != "portable" else ("cached",),
-            "prefetch": (0, 512, 4096, 8192) if large else (0,),
+            "prefetch": (0, 512, 4096) if large else (0,),
         }
 
     def default(self, problem: Eltwise, target: Target) -> Config:
