@@ -760,6 +760,169 @@ class ListResultsResponse(google.protobuf.message.Message):
 global___ListResultsResponse = ListResultsResponse
 
 @typing.final
+class PairResultsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class Builds(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        OLD_FIELD_NUMBER: builtins.int
+        NEW_FIELD_NUMBER: builtins.int
+        HARDWARE_CLASSES_FIELD_NUMBER: builtins.int
+        @property
+        def old(self) -> tunery.proto.results_pb2.Toolchain: ...
+        @property
+        def new(self) -> tunery.proto.results_pb2.Toolchain: ...
+        @property
+        def hardware_classes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+            """each a name, or the start of one; none for all"""
+
+        def __init__(
+            self,
+            *,
+            old: tunery.proto.results_pb2.Toolchain | None = ...,
+            new: tunery.proto.results_pb2.Toolchain | None = ...,
+            hardware_classes: collections.abc.Iterable[builtins.str] | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["new", b"new", "old", b"old"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["hardware_classes", b"hardware_classes", "new", b"new", "old", b"old"]) -> None: ...
+
+    @typing.final
+    class Targets(google.protobuf.message.Message):
+        """Each stands for its latest winners, of whichever build."""
+
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        OLD_FIELD_NUMBER: builtins.int
+        NEW_FIELD_NUMBER: builtins.int
+        @property
+        def old(self) -> tunery.proto.results_pb2.Target: ...
+        @property
+        def new(self) -> tunery.proto.results_pb2.Target: ...
+        def __init__(
+            self,
+            *,
+            old: tunery.proto.results_pb2.Target | None = ...,
+            new: tunery.proto.results_pb2.Target | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["new", b"new", "old", b"old"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["new", b"new", "old", b"old"]) -> None: ...
+
+    PAGE_SIZE_FIELD_NUMBER: builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    BUILDS_FIELD_NUMBER: builtins.int
+    TARGETS_FIELD_NUMBER: builtins.int
+    KEYS_FIELD_NUMBER: builtins.int
+    JOB_ID_FIELD_NUMBER: builtins.int
+    page_size: builtins.int
+    page_token: builtins.str
+    job_id: builtins.int
+    """only this job's problems, each as often as its workload calls it"""
+    @property
+    def builds(self) -> global___PairResultsRequest.Builds: ...
+    @property
+    def targets(self) -> global___PairResultsRequest.Targets: ...
+    @property
+    def keys(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """only these problems"""
+
+    def __init__(
+        self,
+        *,
+        page_size: builtins.int = ...,
+        page_token: builtins.str = ...,
+        builds: global___PairResultsRequest.Builds | None = ...,
+        targets: global___PairResultsRequest.Targets | None = ...,
+        keys: collections.abc.Iterable[builtins.str] | None = ...,
+        job_id: builtins.int = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["builds", b"builds", "sides", b"sides", "targets", b"targets"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["builds", b"builds", "job_id", b"job_id", "keys", b"keys", "page_size", b"page_size", "page_token", b"page_token", "sides", b"sides", "targets", b"targets"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["sides", b"sides"]) -> typing.Literal["builds", "targets"] | None: ...
+
+global___PairResultsRequest = PairResultsRequest
+
+@typing.final
+class ResultPair(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    OLD_FIELD_NUMBER: builtins.int
+    NEW_FIELD_NUMBER: builtins.int
+    CALLS_FIELD_NUMBER: builtins.int
+    CARRIED_FIELD_NUMBER: builtins.int
+    calls: builtins.float
+    @property
+    def old(self) -> tunery.proto.results_pb2.Result: ...
+    @property
+    def new(self) -> tunery.proto.results_pb2.Result: ...
+    @property
+    def carried(self) -> tunery.proto.results_pb2.Trial:
+        """the old winner's config as a finalist on the new build, if it was one"""
+
+    def __init__(
+        self,
+        *,
+        old: tunery.proto.results_pb2.Result | None = ...,
+        new: tunery.proto.results_pb2.Result | None = ...,
+        calls: builtins.float = ...,
+        carried: tunery.proto.results_pb2.Trial | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["carried", b"carried", "new", b"new", "old", b"old"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["calls", b"calls", "carried", b"carried", "new", b"new", "old", b"old"]) -> None: ...
+
+global___ResultPair = ResultPair
+
+@typing.final
+class PairResultsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PAIRS_FIELD_NUMBER: builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    TOTAL_FIELD_NUMBER: builtins.int
+    OLD_MICROSECONDS_FIELD_NUMBER: builtins.int
+    NEW_MICROSECONDS_FIELD_NUMBER: builtins.int
+    UNPAIRED_FIELD_NUMBER: builtins.int
+    next_page_token: builtins.str
+    total: builtins.int
+    """Of all pages."""
+    old_microseconds: builtins.float
+    """times their calls"""
+    new_microseconds: builtins.float
+    unpaired: builtins.int
+    """winners of the old side that the new side lacks"""
+    @property
+    def pairs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ResultPair]: ...
+    def __init__(
+        self,
+        *,
+        pairs: collections.abc.Iterable[global___ResultPair] | None = ...,
+        next_page_token: builtins.str = ...,
+        total: builtins.int = ...,
+        old_microseconds: builtins.float = ...,
+        new_microseconds: builtins.float = ...,
+        unpaired: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["new_microseconds", b"new_microseconds", "next_page_token", b"next_page_token", "old_microseconds", b"old_microseconds", "pairs", b"pairs", "total", b"total", "unpaired", b"unpaired"]) -> None: ...
+
+global___PairResultsResponse = PairResultsResponse
+
+@typing.final
+class GetProblemRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: builtins.int
+    key: builtins.str
+    def __init__(
+        self,
+        *,
+        key: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["key", b"key"]) -> None: ...
+
+global___GetProblemRequest = GetProblemRequest
+
+@typing.final
 class ListTrialsRequest(google.protobuf.message.Message):
     """Oldest first."""
 

@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from tunery.proto import problems_pb2 as tunery_dot_proto_dot_problems__pb2
 from tunery.proto import tuning_pb2 as tunery_dot_proto_dot_tuning__pb2
 
 GRPC_GENERATED_VERSION = '1.71.0'
@@ -78,6 +79,16 @@ class TuningStub(object):
                 '/tunery.v1.Tuning/ListResults',
                 request_serializer=tunery_dot_proto_dot_tuning__pb2.ListResultsRequest.SerializeToString,
                 response_deserializer=tunery_dot_proto_dot_tuning__pb2.ListResultsResponse.FromString,
+                _registered_method=True)
+        self.PairResults = channel.unary_unary(
+                '/tunery.v1.Tuning/PairResults',
+                request_serializer=tunery_dot_proto_dot_tuning__pb2.PairResultsRequest.SerializeToString,
+                response_deserializer=tunery_dot_proto_dot_tuning__pb2.PairResultsResponse.FromString,
+                _registered_method=True)
+        self.GetProblem = channel.unary_unary(
+                '/tunery.v1.Tuning/GetProblem',
+                request_serializer=tunery_dot_proto_dot_tuning__pb2.GetProblemRequest.SerializeToString,
+                response_deserializer=tunery_dot_proto_dot_problems__pb2.Problem.FromString,
                 _registered_method=True)
         self.ListTrials = channel.unary_unary(
                 '/tunery.v1.Tuning/ListTrials',
@@ -173,6 +184,19 @@ class TuningServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PairResults(self, request, context):
+        """The winners of the same problems on two builds or two targets, the largest effect on the workload first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetProblem(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListTrials(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -259,6 +283,16 @@ def add_TuningServicer_to_server(servicer, server):
                     servicer.ListResults,
                     request_deserializer=tunery_dot_proto_dot_tuning__pb2.ListResultsRequest.FromString,
                     response_serializer=tunery_dot_proto_dot_tuning__pb2.ListResultsResponse.SerializeToString,
+            ),
+            'PairResults': grpc.unary_unary_rpc_method_handler(
+                    servicer.PairResults,
+                    request_deserializer=tunery_dot_proto_dot_tuning__pb2.PairResultsRequest.FromString,
+                    response_serializer=tunery_dot_proto_dot_tuning__pb2.PairResultsResponse.SerializeToString,
+            ),
+            'GetProblem': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetProblem,
+                    request_deserializer=tunery_dot_proto_dot_tuning__pb2.GetProblemRequest.FromString,
+                    response_serializer=tunery_dot_proto_dot_problems__pb2.Problem.SerializeToString,
             ),
             'ListTrials': grpc.unary_unary_rpc_method_handler(
                     servicer.ListTrials,
@@ -534,6 +568,60 @@ class Tuning(object):
             '/tunery.v1.Tuning/ListResults',
             tunery_dot_proto_dot_tuning__pb2.ListResultsRequest.SerializeToString,
             tunery_dot_proto_dot_tuning__pb2.ListResultsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PairResults(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tunery.v1.Tuning/PairResults',
+            tunery_dot_proto_dot_tuning__pb2.PairResultsRequest.SerializeToString,
+            tunery_dot_proto_dot_tuning__pb2.PairResultsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetProblem(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tunery.v1.Tuning/GetProblem',
+            tunery_dot_proto_dot_tuning__pb2.GetProblemRequest.SerializeToString,
+            tunery_dot_proto_dot_problems__pb2.Problem.FromString,
             options,
             channel_credentials,
             insecure,

@@ -7,6 +7,7 @@ import abc
 import collections.abc
 import grpc
 import grpc.aio
+import tunery.proto.problems_pb2
 import tunery.proto.tuning_pb2
 import typing
 
@@ -67,6 +68,17 @@ class TuningStub:
     ListResults: grpc.UnaryUnaryMultiCallable[
         tunery.proto.tuning_pb2.ListResultsRequest,
         tunery.proto.tuning_pb2.ListResultsResponse,
+    ]
+
+    PairResults: grpc.UnaryUnaryMultiCallable[
+        tunery.proto.tuning_pb2.PairResultsRequest,
+        tunery.proto.tuning_pb2.PairResultsResponse,
+    ]
+    """The winners of the same problems on two builds or two targets, the largest effect on the workload first."""
+
+    GetProblem: grpc.UnaryUnaryMultiCallable[
+        tunery.proto.tuning_pb2.GetProblemRequest,
+        tunery.proto.problems_pb2.Problem,
     ]
 
     ListTrials: grpc.UnaryUnaryMultiCallable[
@@ -151,6 +163,17 @@ class TuningAsyncStub:
     ListResults: grpc.aio.UnaryUnaryMultiCallable[
         tunery.proto.tuning_pb2.ListResultsRequest,
         tunery.proto.tuning_pb2.ListResultsResponse,
+    ]
+
+    PairResults: grpc.aio.UnaryUnaryMultiCallable[
+        tunery.proto.tuning_pb2.PairResultsRequest,
+        tunery.proto.tuning_pb2.PairResultsResponse,
+    ]
+    """The winners of the same problems on two builds or two targets, the largest effect on the workload first."""
+
+    GetProblem: grpc.aio.UnaryUnaryMultiCallable[
+        tunery.proto.tuning_pb2.GetProblemRequest,
+        tunery.proto.problems_pb2.Problem,
     ]
 
     ListTrials: grpc.aio.UnaryUnaryMultiCallable[
@@ -254,6 +277,21 @@ class TuningServicer(metaclass=abc.ABCMeta):
         request: tunery.proto.tuning_pb2.ListResultsRequest,
         context: _ServicerContext,
     ) -> typing.Union[tunery.proto.tuning_pb2.ListResultsResponse, collections.abc.Awaitable[tunery.proto.tuning_pb2.ListResultsResponse]]: ...
+
+    @abc.abstractmethod
+    def PairResults(
+        self,
+        request: tunery.proto.tuning_pb2.PairResultsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[tunery.proto.tuning_pb2.PairResultsResponse, collections.abc.Awaitable[tunery.proto.tuning_pb2.PairResultsResponse]]:
+        """The winners of the same problems on two builds or two targets, the largest effect on the workload first."""
+
+    @abc.abstractmethod
+    def GetProblem(
+        self,
+        request: tunery.proto.tuning_pb2.GetProblemRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[tunery.proto.problems_pb2.Problem, collections.abc.Awaitable[tunery.proto.problems_pb2.Problem]]: ...
 
     @abc.abstractmethod
     def ListTrials(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tunery.primitives import wire
 from tunery.primitives.results import Answer
 from tunery.primitives.wire import fields
-from tunery.proto import results_pb2
+from tunery.proto import problems_pb2, results_pb2
 from tunery.proto import tuning_pb2 as pb
 from tunery.server import requests, watching
 from tunery.server.calls import Call
@@ -14,13 +14,14 @@ from tunery.server.context import Context, log
 from tunery.server.lookups import Lookups
 from tunery.server.settings import MAX_PROBLEMS_PER_REQUEST
 from tunery.server.tokens import ADMIN, READ, TUNE, Forbidden
-from tunery.store import jobs, misses, overview, progress, results, trials, workers
+from tunery.store import jobs, misses, overview, pairs, progress, results, trials, workers
 from tunery.store.paging import Page
 
 SCOPES = {
     **dict.fromkeys(("Tune", "RetuneStale", "CancelJob"), TUNE),
     **dict.fromkeys(("WatchJob", "GetJob", "ListJobs", "ListTasks", "Lookup", "GetOverview"), READ),
     **dict.fromkeys(("ListResults", "ListTrials", "ListWorkers", "ListMisses"), READ),
+    **dict.fromkeys(("PairResults", "GetProblem"), READ),
     **dict.fromkeys(("ImportResults", "PruneTrials"), ADMIN),
 }
 
@@ -75,6 +76,13 @@ class Tuning:
         requests.check_filter(request.filter)
         found, token = results.list_results(self._database, request, self._context.settings.private)
         return pb.ListResultsResponse(results=found, next_page_token=token)
+
+    def PairResults(self, request: pb.PairResultsRequest, call: Call) -> pb.PairResultsResponse:
+        requests.check_filter(pb.ResultFilter(keys=request.keys, hardware_classes=request.builds.hardware_classes))
+        return pairs.pair_results(self._database, request)
+
+    def GetProblem(self, request: pb.GetProblemRequest, call: Call) -> problems_pb2.Problem:
+        return results.get_problem(self._database, fields.name("the key", request.key))
 
     def ListTrials(self, request: pb.ListTrialsRequest, call: Call) -> pb.ListTrialsResponse:
         which = trials.Filter(

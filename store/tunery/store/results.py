@@ -14,6 +14,7 @@ from tunery.store import winners
 from tunery.store import workers as worker_store
 from tunery.store.catalog import Catalog, in_classes
 from tunery.store.database import Database
+from tunery.store.errors import NotFound
 from tunery.store.paging import Page
 from tunery.store.sql import as_dict
 from tunery.store.tables import IS_WINNER, problems, results, targets, workers
@@ -55,6 +56,13 @@ def list_results(database: Database, request: ListResultsRequest, private: bool 
         for row in rows
     ]
     return found, token
+
+
+def get_problem(database: Database, key: str) -> Problem:
+    with database.read() as connection:
+        if found := _messages(connection, problems.c.key, {key}):
+            return Problem.FromString(found[key])
+    raise NotFound(f"no problem has the key {key}")
 
 
 def _messages(connection: Connection, column: Any, values: set[str]) -> dict[str, bytes]:
