@@ -3,16 +3,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
+# CMake and Ninja, unless the system has them.
+MISSING_TOOLS := import scikit_build_core.build as backend; print(*backend.get_requires_for_build_editable())
 NATIVE := $(shell find native/src -name '*.cpp' -o -name '*.h')
 
 .PHONY: install demo test lint format clean
 
 install: $(VENV)/tunery.stamp
+	@$(BIN)/python -m compileall -q client native proto server store workers
 
 demo: install
 	$(BIN)/tunery tune examples/small_network.txt --seconds 2
 
-test: $(VENV)/tools.stamp
+test: install $(VENV)/tools.stamp
 	$(BIN)/python -m pytest -n auto $(PYTEST_ARGS)
 
 lint: $(VENV)/tools.stamp
@@ -34,13 +37,13 @@ clean:
 # The build tools live in the environment, so that build/dev stays valid and a change recompiles only what it touches.
 $(VENV)/build.stamp:
 	$(PYTHON) -m venv $(VENV)
-	$(PIP) install scikit-build-core pybind11 cmake ninja
+	$(PIP) install scikit-build-core pybind11
+	$(BIN)/python -c '$(MISSING_TOOLS)' | xargs --no-run-if-empty $(PIP) install
 	@touch $@
 
 $(VENV)/tunery.stamp: $(VENV)/build.stamp pyproject.toml native/CMakeLists.txt $(shell find native/src -type f)
 	@echo "Compiling the kernels, which takes a few minutes the first time."
 	$(PIP) install --no-build-isolation --config-settings=build-dir=build/dev --editable .
-	$(BIN)/python -m compileall -q client native proto server store workers
 	@touch $@
 
 $(VENV)/tools.stamp: pyproject.toml | $(VENV)/tunery.stamp
