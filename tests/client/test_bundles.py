@@ -75,6 +75,12 @@ def test_a_bundle_saved_on_windows_reads_the_same(path, encoding):
     assert tunery.read_bundle(path) == [ANSWER]
 
 
+def test_whole_numbers_may_have_a_point(path):
+    path.write_text(json.dumps(json.loads(TEXT, parse_int=float)))
+    assert tunery.read_bundle(path) == [ANSWER]
+    assert_multiplies(tunery.Client(bundle=path).kernel(ANSWER.problem))
+
+
 def _edited(**fields):
     document = json.loads(TEXT)
     document["answers"][0].update(fields)

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -108,8 +109,10 @@ def _answer(record: Mapping[str, Any], target: Target) -> Answer:
 
 @functools.lru_cache(maxsize=4096)
 def _problem(descriptor: str) -> Problem:
-    if "--batch" in descriptor.lower() or "\\" in descriptor or not descriptor.isprintable():
-        raise ValueError("a problem is one line, and cannot include files")
+    if stray := re.search(r"[^ -~]|\\", descriptor):
+        raise ValueError(f"a problem is one line of plain text, but this one holds {stray[0]!r}")
+    if "batch" in re.sub(r"\W", "", descriptor.lower()):
+        raise ValueError("a problem cannot include files with --batch")
     workload = parse(descriptor)
     if len(workload) != 1 or workload.skipped:
         raise ValueError(workload.skipped[0].reason if workload.skipped else f"{descriptor!r} is not one problem")
@@ -135,6 +138,9 @@ def _get(record: object, name: str, kind: Any) -> Any:
     if not isinstance(record, dict) or name not in record:
         raise ValueError(f'"{name}" is missing')
     value = record[name]
-    if type(value) is not kind and (kind, type(value)) != (float, int):
+    # JSON has one kind of number, and tools that rewrite it may turn 2 into 2.0 or back.
+    if kind in (int, float) and type(value) in (int, float) and (kind is float or value % 1 == 0):
+        return kind(value)
+    if type(value) is not kind:
         raise ValueError(f'"{name}" must be {_KINDS[kind]}')
-    return float(value) if kind is float else value
+    return value
