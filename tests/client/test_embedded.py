@@ -1,5 +1,6 @@
 """The embedded server and its worker, as real processes."""
 
+import os
 import threading
 
 import pytest
@@ -46,7 +47,8 @@ def test_a_winner_is_tuned_once_stored_and_run_by_a_later_client(started):
         client.lookup(matmul(m=1))
 
 
-def test_nothing_outlives_a_killed_program_even_if_its_fork_does(tmp_path):
+def test_a_programs_helpers_have_all_its_cores_and_die_with_it_even_if_its_fork_lives(tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_PROC_BIND", "true")
     source = """
         import os, sys, tunery
         client = tunery.Client()
@@ -59,8 +61,9 @@ def test_nothing_outlives_a_killed_program_even_if_its_fork_does(tmp_path):
     """
     with running(script(tmp_path, source)) as program:
         fork = int(program.stdout.readline())
-        helpers = descendants(program.pid).keys() - {fork}
-        assert len(helpers) >= 2
+        helpers = {pid: words for pid, words in descendants(program.pid).items() if pid != fork}
+        (worker,) = (pid for pid, words in helpers.items() if "worker" in words)
+        assert os.sched_getaffinity(worker) == os.sched_getaffinity(0)
         program.kill()
         eventually(lambda: not any(map(is_alive, helpers)))
         assert is_alive(fork)
@@ -89,7 +92,10 @@ def test_a_killed_worker_or_server_is_replaced(started):
         kill(*started("worker"))
         (answer,) = job.wait()
         assert answer.target.threads == 1
+        job = client.tune(matmul(), seconds=1000)
         kill(*started("serve"))
+        with pytest.raises(tunery.TuningFailed, match="embedded server died"):
+            job.wait()
         assert client.lookup(matmul()) == answer
 
 

@@ -57,12 +57,9 @@ def show_outcome(job: Job, *, as_json: bool, extra: Mapping[str, object] = {}) -
         print_json({"job": job.id, "state": job.status.state, "answers": answers, "unfinished": unfinished, **extra})
     else:
         print_answers(named)
-    for task in tasks:
-        if task.state == "failed":
-            note(f"cannot tune {task.name or task.problem}: {task.failure}")
-    if job.status.state == "cancelled":
-        note(f"job {job.id} was cancelled with {len(named)} of {len(tasks)} tuned; its trials are kept for next time")
-    elif tasks and all(task.reused for task in tasks):
+    for complaint in job._complaints():
+        note(complaint)
+    if tasks and all(task.reused for task in tasks):
         note("already tuned; a larger --seconds searches further, and --force measures again")
 
 

@@ -5,6 +5,7 @@ A command is a module with `configure(parser)` and `run(arguments)`, and only th
 
 import argparse
 import importlib
+import io
 import os
 import signal
 import sys
@@ -33,6 +34,7 @@ COMMANDS = {
     "token": ("token", "create, list or revoke a server's tokens"),
 }
 FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 128 + signal.SIGINT, 128 + signal.SIGPIPE
+_THREAD_BINDING = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY")
 
 
 class Parser(argparse.ArgumentParser):
@@ -44,6 +46,10 @@ class Parser(argparse.ArgumentParser):
 def main() -> NoReturn:
     # gRPC's own log would add lines to a one-line error.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    for name in _THREAD_BINDING:  # it would confine a worker, and so its kernel process, to one core
+        os.environ.pop(name, None)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale cannot spell
     raise SystemExit(run(sys.argv[1:]))
 
 

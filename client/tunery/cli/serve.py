@@ -1,13 +1,9 @@
 """`tunery serve`"""
 
-import contextlib
 import logging
-import re
 import signal
-import tempfile
 import threading
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from collections.abc import Iterator
 from pathlib import Path
 
 from tunery.cli import options
@@ -63,25 +59,15 @@ def run(arguments: Namespace) -> None:
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
-    with contextlib.ExitStack() as stack:
-        chosen = {name: getattr(arguments, name) for name in _SETTINGS}
-        listen = stack.enter_context(_private_socket()) if arguments.private else arguments.listen
-        server = stack.enter_context(Server(Settings(db=options.database(arguments), listen=listen, **chosen)))
+    chosen = {name: getattr(arguments, name) for name in _SETTINGS}
+    listen = None if arguments.private else arguments.listen
+    with Server(Settings(db=options.database(arguments), listen=listen, **chosen)) as server:
         print(f"listening on {server.address}", flush=True)
         if arguments.private or arguments.no_worker:
             stopping.wait()
         else:
-            _keep_a_worker(
-                ["worker", f"--server={server.local_address}", *["--log-json"] * arguments.log_json], stopping
-            )
-
-
-@contextlib.contextmanager
-def _private_socket() -> Iterator[str]:
-    """In a folder that only this user can enter. Its path has to be short, and plain enough to stand in a URL."""
-    suits = re.fullmatch(r"[\w./-]{1,70}", tempfile.gettempdir(), re.ASCII)
-    with tempfile.TemporaryDirectory(prefix="tunery-", dir=None if suits else "/tmp") as directory:
-        yield f"unix:{directory}/grpc"
+            log_format = ["--log-json"] if arguments.log_json else []
+            _keep_a_worker(["worker", f"--server={server.local_address}", *log_format], stopping)
 
 
 def _keep_a_worker(command: list[str], stopping: threading.Event) -> None:

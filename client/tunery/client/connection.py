@@ -48,6 +48,7 @@ class Connection:
     def __init__(self, server: Endpoint | Embedded) -> None:
         self.embedded = server if isinstance(server, Embedded) else None
         self.name = f"the server at {server.address}" if isinstance(server, Endpoint) else "the embedded server"
+        self.restarts = 0  # of the embedded server
         self._server = server
         self._closed = False
         self._forget_channel()
@@ -105,6 +106,7 @@ class Connection:
             if self._open and self._open[2] != endpoint.address:
                 self._open[0].close()
                 self._open = None
+                self.restarts += 1
             if not self._open:
                 channel = endpoint.open()
                 self._open = channel, TuningStub(channel), endpoint.address

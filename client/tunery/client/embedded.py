@@ -52,7 +52,7 @@ class Embedded:
             self._worker_arguments.append(f"--device={device}")
             self._restarts_left = _WORKER_RESTARTS
             if "worker" not in self._children:
-                self._children["worker"] = Child(self._worker_arguments, capture=True)
+                self._spawn_worker()
 
     def revive_worker(self) -> None:
         """Replaces a worker that was killed. Raises for one that gave up by itself, or that keeps dying."""
@@ -65,12 +65,18 @@ class Embedded:
             if not worker.was_killed or not self._restarts_left:
                 raise Unavailable(f"the local worker stopped: {reason}")
             self._restarts_left -= 1
-            self._children["worker"] = Child(self._worker_arguments, capture=True)
+            self._spawn_worker()
 
     def stop(self) -> None:
         with self._lock:
             _stop(self._children)
             self._address = ""
+
+    def _spawn_worker(self) -> None:
+        from tunery.client.affinity import all_cores
+
+        with all_cores():
+            self._children["worker"] = Child(self._worker_arguments, capture=True)
 
 
 def _stop(children: dict[str, Child]) -> None:

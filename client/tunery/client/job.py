@@ -35,6 +35,7 @@ class Job:
         self._problems = problems
         self._tasks: dict[int, tuple[tuning_pb2.Task, Task]] = {}
         self._is_complete = False  # it has ended, and every task has been heard of since
+        self._restarts = connection.restarts
         self._unserved: set[Target] = set()
 
     def __repr__(self) -> str:
@@ -59,7 +60,8 @@ class Job:
         tasks = self.tasks
         answers = [task.answer for task in tasks if task.answer]
         if len(answers) < len(tasks):
-            raise TuningFailed(self._describe_failure(tasks), tasks)
+            first, *others = self._complaints() or [f"job {self.id} failed"]
+            raise TuningFailed(first + (f" (and {len(others)} more)" if others else ""), tasks)
         return answers
 
     def watch(self, timeout: float | None = None) -> Iterator[JobStatus]:
@@ -133,9 +135,13 @@ class Job:
         if time.monotonic() - heard > OUTAGE_SECONDS:
             raise Unavailable(f"{error}; job {self.id} is stored, and goes on when it is back") from None
 
-    def _describe_failure(self, tasks: Sequence[Task]) -> str:
-        failed = [task for task in tasks if task.state == "failed"]
-        if not failed:
-            return f"job {self.id} was cancelled with {self.status.done} of {len(tasks)} problems tuned"
-        others = f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
-        return f"cannot tune {failed[0].name or failed[0].problem}: {failed[0].failure}{others}"
+    def _complaints(self) -> list[str]:
+        """Why problems have no winner, a line each."""
+        lines = [f"cannot tune {task.name or task.problem}: {task.failure}" for task in self.tasks if task.failure]
+        if self.status.state == "cancelled":
+            died = self._connection.restarts > self._restarts
+            why = "ended when the embedded server died," if died else "was cancelled"
+            lines.append(
+                f"job {self.id} {why} with {self.status.done} of {self.status.total} tuned; its trials are kept"
+            )
+        return lines
