@@ -19,7 +19,8 @@ struct Run {
 template <DType T, int Taps, int Stride, int Outputs>
 void slide(const Run& run, const Output& out) {
   for (Index channel = 0; channel < run.channels; channel += kLanes) {
-    const int lanes = int(std::min<Index>(kLanes, run.channels - channel));
+    // Only AVX-512 masks for free. Elsewhere the solver takes only whole vectors of channels.
+    const int lanes = kLanes == 16 ? int(std::min<Index>(kLanes, run.channels - channel)) : kLanes;
     const char* row = run.src + channel * size_of(T);
     const char* weights = run.weights + channel / kLanes * run.weights_pitch;
     Vec sums[Outputs];

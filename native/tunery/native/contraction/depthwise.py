@@ -32,6 +32,9 @@ class Depthwise(ContractionSolver):
         form = usual_form(problem)
         if problem.direction == BACKWARD_WEIGHTS or not is_depthwise(form):
             return False
+        lanes = isa_of(target).lanes
+        if lanes < 16 and form.groups % lanes:
+            return False
         _, depth, height, width = form.axes
         dense = height.dilation == height.divisor == width.dilation == width.divisor == 1
         planar = depth.is_pointwise and depth.output == 1 and width.kernel in _TAPS and width.stride in _STRIDES
