@@ -84,6 +84,12 @@ def test_every_register_tile_on_and_under_its_edge(types, target):
         "--conv --stag=axb --dtag=abx g24mb1ic24ih30oc24kh3ph1sh2",
         "--conv --stag=axb --dtag=axb g24mb1ic24ih17oc24kh7ph3sh2",
         "--conv --stag=axb --dtag=axb g20mb1ic20ih15oc20kh5ph1",
+        # Groups of a few channels, which share a vector.
+        f"--conv {NHWC} --attr-post-ops=relu g21mb2ic84ih9oc84kh3ph1",
+        "--conv --stag=abx --wtag=axb --dtag=abx --dt=bf16 g9mb1ic27ih9oc72kh3ph1sh2",
+        f"--conv {NHWC} --dt=u8:s8:s32 --dir=FWD_I --attr-zero-points=src:per_dim_1 g37mb1ic37ih7oc74kh2dh1",
+        f"--conv {NHWC} --wtag=xba g35mb1ic70ih5oc70kh1",
+        f"--conv {NHWC} --dir=BWD_D g11mb1ic44ih7oc44kh3ph1",
         # Gradients of the weights, with an odd number of images to pair.
         f"--conv {NHWC} --wtag=axb --dir=BWD_WB --alg=direct mb5ic70ih9oc131kh3ph1",
         f"--conv {NHWC} --wtag=abx --dir=BWD_W --dt=bf16 --alg=direct mb5ic70ih9oc67kh3ph1sh2",

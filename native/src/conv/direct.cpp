@@ -91,10 +91,11 @@ class Direct : public Kernel {
 
   void plan_addressing(Index stage_padding) {
     Addressing addressing{{}, 4, {}, width_ * 4, tap_words_, chunk_words_};
-    const Index position_bytes = 4 * (conv_.depthwise ? block_panels_ * width_ : tap_words_) + stage_padding;
+    const Index position_bytes = 4 * tap_words_ * (conv_.depthwise ? block_panels_ * width_ : 1) + stage_padding;
     for (int axis = 0; axis < kAxes; ++axis) a_strides_[axis] = conv_.src.strides[axis] * size_of(conv_.src.type);
     if (staged_) a_strides_ = dense_strides(scheduler_.input_extent(), position_bytes);
-    if (conv_.depthwise) addressing.a_step = a_strides_[3] * conv_.axes[3].dilation;
+    if (conv_.depthwise)
+      addressing.a_step = tap_words_ > 1 ? position_bytes / tap_words_ : a_strides_[3] * conv_.axes[3].dilation;
     addressing.a_strides = a_strides_;
     a_step_ = addressing.a_step;
     if (fused_) {

@@ -2,6 +2,7 @@
 
 #include "conv/boxes.h"
 #include "conv/coefficients.h"
+#include "gemm/microkernel.h"
 
 namespace tunery::TUNERY_ISA {
 namespace {
@@ -21,6 +22,16 @@ void copy_rows(const Block& from, Index rows, Index bytes, Index padded, int fli
 }
 #endif
 
+TUNERY_INLINE Vec permute(Vec values, IVec lanes) {
+#ifdef __clang__
+  Vec result;
+  for (int lane = 0; lane < kLanes; ++lane) result[lane] = values[lanes[lane]];
+  return result;
+#else
+  return __builtin_shuffle(values, lanes);
+#endif
+}
+
 template <Dot D>
 void narrow_rows(const float* from, const float* offsets, Index rows, Index columns, char* to, Index pitch) {
   for (Index row = 0; row < rows; ++row, from += kColumns, to += pitch)
@@ -38,6 +49,8 @@ void narrow_rows(const float* from, const float* offsets, Index rows, Index colu
 
 Stager::Stager(const View& src, Dot dot, const std::optional<Coefficients>& zero_points, const Params& config)
     : src_(src), dot_(dot), zero_points_(dot == Dot::u8s8 ? std::nullopt : zero_points) {
+  if (config.has("spread"))
+    group_in_ = config["spread"]["in"].integer(), group_out_ = config["spread"]["out"].integer();
   if (!config.has("unfolded")) return;
   leading_padding_ = config["unfolded"]["leading_padding"].integer();
   row_length_ = config["unfolded"]["row_length"].integer();
@@ -45,6 +58,7 @@ Stager::Stager(const View& src, Dot dot, const std::optional<Coefficients>& zero
 
 void Stager::stage(Addresses tensors, char* base, const Box& box, Range channels, char* to,
                    const Extents& pitches) const {
+  if (group_in_) return spread(tensors, base, box, channels, to, pitches);
   if (!row_length_) return copy(tensors, base, box, channels, to, pitches);
   base -= leading_padding_ * size_of(src_.type);
   const Index element = 4 / elements_per_word(dot_), bytes = round_up(channels.size() * element, 4);
@@ -71,6 +85,25 @@ void Stager::stage(Addresses tensors, char* base, const Box& box, Range channels
       std::memset(window + present.end * element, shift(), bytes - present.end * element);
     });
   }
+}
+
+// Groups are no wider in than out, and a vector holds whole ones. So the source channels fit where the result's first
+// row goes, and working from the last vector down overwrites none that is still needed.
+void Stager::spread(Addresses tensors, char* base, const Box& box, Range columns, char* to,
+                    const Extents& pitches) const {
+  const Index in = group_in_, out = group_out_, row = pitches[3] / 4 / in, per_vector = kLanes / out * in;
+  const Range channels{columns.begin / out * in, columns.end / out * in};
+  copy(tensors, base, box, channels, to, pitches);
+  IVec first_of_group;
+  for (int lane = 0; lane < kLanes; ++lane) first_of_group[lane] = int(lane / out * in);
+  const Index vectors = ceil_div(columns.size(), kLanes);
+  for_each_position(box.count, [&](const Extents& at) {
+    float* const position = floats(to + inner(at, pitches));
+    for (Index v = vectors; v-- > 0;) {
+      const Vec source = load(position + v * per_vector, int(std::min(per_vector, channels.size() - v * per_vector)));
+      for (int i = 0; i < in; ++i) store(position + i * row + v * kLanes, permute(source, first_of_group + i));
+    }
+  });
 }
 
 void Stager::copy(Addresses tensors, char* base, const Box& box, Range channels, char* to,

@@ -11,6 +11,7 @@ class Stager {
  public:
   // Zero points are subtracted, except for u8s8, which only shifts s8 up by 128 and leaves the rest to its caller.
   // With `unfolded` in the config, a position's channels are a whole window along the width; see Form.unfolded.
+  // With `spread`, `channels` are out channels, and a position holds [in channel][out channel]; see Form.as_depthwise.
   Stager(const View& src, Dot dot, const std::optional<Coefficients>& zero_points, const Params& config);
 
   // `pitches` count bytes. Each position's channels are zero-padded to a whole word.
@@ -21,10 +22,13 @@ class Stager {
   int shift() const { return dot_ == Dot::u8s8 && src_.type == DType::s8 ? 128 : 0; }
   void copy(Addresses tensors, char* base, const Box& box, Range channels, char* to, const Extents& pitches) const;
 
+  void spread(Addresses tensors, char* base, const Box& box, Range columns, char* to, const Extents& pitches) const;
+
   View src_;
   Dot dot_;
   std::optional<Coefficients> zero_points_;
   Index leading_padding_ = 0, row_length_ = 0;  // Of an unfolded source, in elements.
+  Index group_in_ = 0, group_out_ = 0;          // Channels per group of a spread source.
 };
 
 }  // namespace tunery::TUNERY_ISA

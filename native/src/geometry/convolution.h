@@ -118,7 +118,8 @@ struct Convolution {
   std::array<Axis, kAxes> axes;
   std::vector<Index> batch;
   Index groups, in_channels, out_channels;  // Channels are per group.
-  // Each out channel reads only the src channel of its own number. There is then one group and one in channel.
+  // Each out channel has src channels of its own: the one of its number, or those that staging spreads to it.
+  // There is then one group.
   bool depthwise;
   View src, dst;
   WeightsView weights;

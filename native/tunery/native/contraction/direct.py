@@ -24,7 +24,7 @@ _PANELS = (1, 2, 4, 8, 16, 64)
 _DEPTHS = (64, 128, 192, 256, 512, 1024)  # in words; the last bounds how long a rounding error can grow
 _STORED_AS = {"f32": "f32", "bf16": "bf16", "u8s8": "u8"}
 # Depthwise int8 runs in f32, which is exact while a sum of this many products of 9-bit values fits 24 bits.
-_EXACT_TAPS = 2**24 // 255**2
+_EXACT_PRODUCTS = 2**24 // 255**2
 
 
 class Direct(ContractionSolver):
@@ -46,7 +46,7 @@ class Direct(ContractionSolver):
         return _space(problem, target)
 
     def conflict(self, problem: Contraction, target: Target, config: Config) -> str | None:
-        form = _form(problem, str(config["layout"]))
+        form = _form(problem, target, str(config["layout"]))
         if config["staging"] == "unfolded" and not form.can_unfold():
             return "only a channels-last source can be unfolded"
         if config["packing"] == "none" and (config["dot"] != "f32" or "none" not in _packings(problem, form)):
@@ -54,7 +54,7 @@ class Direct(ContractionSolver):
         return super().conflict(problem, target, config)
 
     def starts(self, problem: Contraction, target: Target) -> Sequence[Config]:
-        form, dot = _form(problem), _dots(problem, target)[0]
+        form, dot = _form(problem, target), _dots(problem, target)[0]
         isa = isa_of(target)
         threads = blocking.default_threads(target, _instructions(form, dot, isa.lanes))
         rows = math.prod(form.outputs) * form.matrices
@@ -81,7 +81,7 @@ class Direct(ContractionSolver):
         self, problem: Contraction, target: Target, threads: int, column_parts: int, keep_weights: bool
     ) -> Config:
         """Blocks that keep either a box of the source or some panels of the weights in L2 while the other streams."""
-        form, dot = _form(problem), _dots(problem, target)[0]
+        form, dot = _form(problem, target), _dots(problem, target)[0]
         tile = blocking.default_tile(target, form.out_channels, column_parts)
         panel_bytes = 4 * _words(form, dot) * blocking.parse_tile(tile)[1] * isa_of(target).lanes
         own_bytes = 4 * _words(form, dot) * form.out_channels // column_parts
@@ -91,13 +91,14 @@ class Direct(ContractionSolver):
         few_rows = math.prod(form.outputs) <= 16
         # Neighbouring boxes stage the inputs that they share twice, so few large boxes are better.
         has_halo = form.taps > 1 and not _readable_in_place(problem, form, dot)
-        row_bytes = 4 * min(_words(form, dot), _DEPTHS[-2])
+        spread = _spread(problem, form)
+        row_bytes = 4 * min(_words(form, dot) // (form.taps if has_halo else 1), _DEPTHS[-2])
         return self.nearest(
             problem,
             target,
             tile=tile,
-            rows=480 if has_halo else min(cache // row_bytes, 108 if resident and not keep_weights else 216),
-            panels=max(1, cache // panel_bytes) if keep_weights or packed_each_run else 8,
+            rows=min(cache // row_bytes, 480 if has_halo else 108 if resident and not keep_weights else 216),
+            panels=1 if spread else max(1, cache // panel_bytes) if keep_weights or packed_each_run else 8,
             depth=_DEPTHS[-2],
             outer="columns" if keep_weights or (packed_each_run and not resident) else "rows",
             threads=threads,
@@ -108,7 +109,7 @@ class Direct(ContractionSolver):
 
     def plan(self, problem: Contraction, target: Target, config: Config) -> Plan:
         layout, dot = str(config["layout"]), str(config["dot"])
-        form = _form(problem, layout)
+        form = _form(problem, target, layout)
         tile_rows, tile_vectors = blocking.parse_tile(config["tile"])
         grid = blocking.grid_params(config, _instructions(form, dot, isa_of(target).lanes))
         unfolded = None
@@ -130,9 +131,10 @@ class Direct(ContractionSolver):
             "rows_outer": config["outer"] == "rows",
             **grid,
             "unfolded": unfolded,
+            "spread": _spread(problem, form),
             "staged": config["staging"] != "if_needed" or not _readable_in_place(problem, form, dot),
             # Rows that lie a multiple of 1 KiB apart would crowd into a few cache sets.
-            "stage_padding": position_bytes % 1024 == 0 and form.axes[-1].kernel == 1,
+            "stage_padding": position_bytes % 1024 == 0 and form.axes[-1].kernel == 1 and not form.depthwise,
             "packing": config["packing"],
             "panel_padding": config["weights_padding"],
             "prefetch": config["prefetch"],
@@ -142,7 +144,7 @@ class Direct(ContractionSolver):
 
 @functools.lru_cache(maxsize=64)
 def _space(problem: Contraction, target: Target) -> Space:
-    form, dots = _form(problem), _dots(problem, target)
+    form, dots = _form(problem, target), _dots(problem, target)
     panels = ceil_div(form.out_channels, isa_of(target).lanes * 2)
     several_panels = panels > 1
     return {
@@ -162,14 +164,23 @@ def _space(problem: Contraction, target: Target) -> Space:
     }
 
 
-def _form(problem: Contraction, layout: str | None = None) -> Form:
+def _form(problem: Contraction, target: Target, layout: str | None = None) -> Form:
     form = usual_form(problem) if layout is None else lower(problem, layout)
-    exact = not problem.is_integer or form.taps <= _EXACT_TAPS
-    return form.as_depthwise() if is_depthwise(form) and exact else form
+    exact = not problem.is_integer or problem.reduction <= _EXACT_PRODUCTS
+    return form.as_depthwise() if exact and (is_depthwise(form) or form.can_spread(isa_of(target).lanes)) else form
+
+
+def _spread(problem: Contraction, form: Form) -> dict[str, int] | None:
+    grouped = usual_form(problem)
+    return (
+        {"in": grouped.in_channels, "out": grouped.out_channels}
+        if form.depthwise and grouped.out_channels > 1
+        else None
+    )
 
 
 def _dots(problem: Contraction, target: Target) -> tuple[str, ...]:
-    if _form(problem).depthwise:
+    if _form(problem, target).depthwise:
         return ("f32",)
     if not problem.is_integer:
         return float_dots(problem, target)
@@ -191,6 +202,8 @@ def _instructions(form: Form, dot: str, lanes: int) -> float:
 
 
 def _readable_in_place(problem: Contraction, form: Form, dot: str) -> bool:
+    if _spread(problem, form):
+        return False
     whole_words = form.in_channels % ELEMENTS_PER_WORD[dot] == 0
     return form.channels_adjacent(SRC) and form.operands[SRC].type == _STORED_AS.get(dot) and whole_words
 

@@ -40,7 +40,13 @@ class DirectGradient(ContractionSolver):
     def starts(self, problem: Contraction, target: Target) -> Sequence[Config]:
         form = _form(problem)
         return [
-            self.nearest(problem, target, depth=128, prefetch=int(form.channels_adjacent(SRC)), **tasks)
+            self.nearest(
+                problem,
+                target,
+                depth=384 if form.in_channels < 16 else 128,
+                prefetch=int(form.channels_adjacent(SRC)),
+                **tasks,
+            )
             for tasks in task_starts(form, target, form.taps, math.prod(form.outputs))
         ]
 

@@ -97,10 +97,19 @@ class Form:
         return self.operands[role].channel_stride == 1 and not self.operands[role].block
 
     def as_depthwise(self) -> "Form":
-        """Valid where each group has one channel in and one out."""
-        weights = replace(self.operands[WEIGHTS], channel_stride=self.weights_group_stride)
+        """Puts all groups' out channels side by side in the lanes, each with in channels of its own.
+
+        Groups of more than one channel then need their source spread: copied to every lane that reads it.
+        """
+        weights = replace(self.operands[WEIGHTS], channel_stride=self.weights_group_stride // self.out_channels)
         operands = {**self.operands, WEIGHTS: weights}
-        return replace(self, operands=operands, groups=1, out_channels=self.groups, depthwise=True)
+        return replace(self, operands=operands, groups=1, out_channels=self.groups * self.out_channels, depthwise=True)
+
+    def can_spread(self, lanes: int) -> bool:
+        """Whether groups are so small that a vector holds several, and their weights follow one another evenly."""
+        even = self.weights_group_stride == self.out_channels * self.operands[WEIGHTS].channel_stride
+        small = self.in_channels <= self.out_channels < lanes and lanes % self.out_channels == 0
+        return self.groups > 1 and self.out_channels > 1 and small and even
 
     def can_unfold(self) -> bool:
         """Whether a window along the width is one run of memory, in src and in the weights."""
