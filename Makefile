@@ -7,7 +7,7 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 MISSING_TOOLS := import scikit_build_core.build as backend; print(*backend.get_requires_for_build_editable())
 NATIVE := $(shell find native/src -name '*.cpp' -o -name '*.h')
 
-.PHONY: install demo test lint format clean
+.PHONY: install demo test bench lint format clean
 
 install: $(VENV)/tunery.stamp
 	@$(BIN)/python -m compileall -q client native proto server store workers
@@ -17,6 +17,11 @@ demo: install
 
 test: install $(VENV)/tools.stamp
 	$(BIN)/python -m pytest -n auto $(PYTEST_ARGS)
+
+# About 15 minutes, on an idle machine. BENCH_ARGS may pick cases: make bench BENCH_ARGS=vgg
+bench: install
+	$(BIN)/python benchmarks/onednn/compare.py $(BENCH_ARGS) | tee build/onednn.txt
+	$(BIN)/python benchmarks/onednn/report.py build/onednn.txt --chart build/onednn.svg
 
 lint: $(VENV)/tools.stamp
 	$(BIN)/ruff check .
