@@ -7,13 +7,17 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 MISSING_TOOLS := import scikit_build_core.build as backend; print(*backend.get_requires_for_build_editable())
 NATIVE := $(shell find native/src -name '*.cpp' -o -name '*.h')
 
-.PHONY: install demo test bench lint format clean
+.PHONY: install demo benchmark-gpu test bench lint format clean
 
 install: $(VENV)/tunery.stamp
 	@$(BIN)/python -m compileall -q client native proto server store workers
 
 demo: install
 	$(BIN)/tunery tune examples/small_network.txt --seconds 2
+
+benchmark-gpu: install
+	$(PIP) install --no-build-isolation --config-settings=build-dir=build/dev --editable '.[gpu]'
+	$(BIN)/python -m benchmarks.gpu
 
 test: install $(VENV)/tools.stamp
 	$(BIN)/python -m pytest -n auto $(PYTEST_ARGS)

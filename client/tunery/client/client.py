@@ -16,12 +16,12 @@ from tunery.client.lookups import Lookups
 from tunery.client.requests import HardwareNames, Problems
 from tunery.client.sources import BundleSource, ImpatientSource, ServerSource, Source
 from tunery.client.status import JobStatus, WorkerStatus
+from tunery.native.gpu.hardware import local_gpu
 from tunery.native.kernel import Kernel, build_kernel
 from tunery.native.machine import local_target
 from tunery.native.registry import toolchain
 from tunery.primitives import checks, wire
 from tunery.primitives.channel import Endpoint
-from tunery.primitives.errors import Unsupported
 from tunery.primitives.problem import Problem
 from tunery.primitives.results import Answer, Trial
 from tunery.primitives.target import Target
@@ -55,7 +55,7 @@ class Client:
         tune_misses: bool = True,
     ) -> None:
         self.target = _local_target(device, threads, cold_weights)
-        self._device, self._threads, self._toolchain = device, threads, toolchain()
+        self._device, self._threads, self._toolchain = device, threads, toolchain(self.target.hardware.device)
         bundle = bundle or os.environ.get("TUNERY_BUNDLE")
         self.bundle = Path(bundle) if bundle else None
         server = server or os.environ.get("TUNERY_SERVER") or Embedded()
@@ -105,7 +105,7 @@ class Client:
 
     def kernel(self, problem: Problem) -> Kernel:
         """What `lookup` answers, ready to run in this process."""
-        return build_kernel(problem, self.target, self.lookup(problem).choice)
+        return build_kernel(problem, self.target, self.lookup(problem).choice, self._device)
 
     def retune_stale(
         self,
@@ -189,7 +189,7 @@ class Client:
 
 def _local_target(device: str, threads: int | None, cold_weights: bool) -> Target:
     if device != "cpu":
-        raise Unsupported(f"the device {device!r} is not supported; use cpu")
+        return local_gpu(device).target(threads, bool(cold_weights))
     return local_target(threads, cold_weights=bool(cold_weights))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tunery.native import tensors
+from tunery.native.gpu.hardware import require
 from tunery.native.registry import find_solver
 from tunery.native.solver import Plan
 from tunery.native.tensors import Tensor
@@ -106,8 +107,13 @@ def _resolved(specs: Tensors, layouts: Mapping[str, str]) -> Tensors:
     return {name: replace(spec, layout=layouts.get(name, spec.layout)) for name, spec in specs.items()}
 
 
-def build_kernel(problem: Problem, target: Target, choice: Choice) -> Kernel:
-    """Raises InvalidConfig unless the choice suits this problem, target and build."""
+def build_kernel(problem: Problem, target: Target, choice: Choice, device: str | None = None) -> Kernel:
+    """Raises InvalidConfig unless the choice suits this problem, target and build. `device` picks among GPUs."""
     solver = find_solver(choice.solver, problem, target)
     solver.validate(problem, target, choice.config)
+    if target.hardware.device != "cpu":
+        require("torch")
+        from tunery.native.gpu.kernel import build_device_kernel
+
+        return build_device_kernel(solver, problem, target, choice.config, device)
     return Kernel(problem, solver.plan(problem, target, choice.config), solver.layouts(problem, choice.config))

@@ -9,6 +9,9 @@ from tunery.native.contraction.depthwise import Depthwise
 from tunery.native.contraction.direct import Direct
 from tunery.native.contraction.direct_gradient import DirectGradient
 from tunery.native.contraction.winograd import Winograd, WinogradGradient
+from tunery.native.gpu.eltwise import GpuEltwise
+from tunery.native.gpu.gemm import GpuGemm, GpuImplicitGemm
+from tunery.native.gpu.hardware import triton_version
 from tunery.native.solver import Solver
 from tunery.native.solvers import eltwise, norm, pointwise, pool, softmax
 from tunery.primitives.errors import InvalidConfig, Unsupported
@@ -44,10 +47,12 @@ def find_solver(solver_id: str, problem: Problem, target: Target) -> Solver[Any]
     return solver
 
 
-def toolchain() -> Toolchain:
-    revisions = " ".join(sorted(f"{solver.id}@{solver.revision}" for solver in _SOLVERS.values()))
+def toolchain(device: str = "cpu") -> Toolchain:
+    """For one kind of `Hardware.device`, so that a change to another's solvers or compiler makes nothing stale."""
+    revisions = " ".join(sorted(f"{each.id}@{each.revision}" for each in _SOLVERS.values() if device in each.device))
     solver_set = hashlib.sha256(revisions.encode()).hexdigest()[:12]
-    return Toolchain(_core.COMPILER, _core.COMPILER_VERSION, solver_set, importlib.metadata.version("tunery"))
+    compiler = (_core.COMPILER, _core.COMPILER_VERSION) if device == "cpu" else triton_version()
+    return Toolchain(*compiler, solver_set, importlib.metadata.version("tunery"))
 
 
 def _applies(solver: Solver[Any], problem: Problem, target: Target) -> bool:
@@ -63,3 +68,6 @@ register(eltwise.EltwiseSolver(), pointwise.EltwiseChainSolver())
 register(pointwise.ReorderSolver(), pointwise.ConcatSolver(), pointwise.SplitSolver())
 register(pool.PoolSolver(), softmax.SoftmaxRowsSolver(), softmax.SoftmaxColumnsSolver())
 register(norm.LayerNormSolver(), norm.BatchNormSolver(), norm.LrnSolver())
+
+# Solvers for GPUs.
+register(GpuGemm(), GpuImplicitGemm(), GpuEltwise())

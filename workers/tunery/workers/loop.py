@@ -60,7 +60,7 @@ class Worker:
         self._peaks: dict[str, float] = {}
         self._heartbeat_seconds = 1.0
         self._id, self._host = uuid.uuid4().hex, socket.gethostname()
-        self._toolchain = wire.toolchain_to_proto(toolchain())
+        self._toolchain = wire.toolchain_to_proto(toolchain(device.hardware.device))
         self._name = name or f"{self._host}:{os.getpid()}"
 
     def run(self, engine: Engine) -> None:

@@ -5,10 +5,13 @@ from collections.abc import Callable
 from tunery.primitives.errors import Error
 from tunery.workers.devices.cpu import open_cpu
 from tunery.workers.devices.device import Device
+from tunery.workers.devices.gpu import open_gpu
 
 # Each takes the device's full name, such as "cuda:1", and the worker's thread count if one was given.
 _OPENERS: dict[str, Callable[[str, int | None], Device]] = {
     "cpu": open_cpu,
+    "cuda": open_gpu,
+    "hip": open_gpu,
 }
 
 
