@@ -10,6 +10,7 @@
 #include "core/cpu.h"
 #include "core/kernel.h"
 #include "core/memory.h"
+#include "core/program.h"
 
 namespace py = pybind11;
 
@@ -106,6 +107,10 @@ PYBIND11_MODULE(_core, module) {
       .def_property_readonly("scratch_bytes", &Kernel::scratch_bytes)
       .def("pack", &pack)
       .def("bind", &bind);
+  py::class_<Program>(module, "Program")
+      .def(py::init<Index>())
+      .def("append", &Program::append)
+      .def("run", &Program::run, py::call_guard<py::gil_scoped_release>());
   module.def("plan", &plan);
   module.def("supported_isas", &supported_isas);
   module.def("usable_cores", &omp_get_num_procs);

@@ -1,6 +1,6 @@
 """Plans that run in the C++ module."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tunery.native import _core
@@ -35,6 +35,10 @@ class NativePlan:
 
     def bind(self, arrays: Arrays, packed: _core.Packed) -> Callable[[], None]:
         return self._kernel.bind(self._addresses(arrays), packed, tuple(arrays.values()))
+
+    def append_to(self, program: _core.Program, places: Mapping[str, tuple[int, int]], packed: _core.Packed) -> None:
+        """Makes this the program's next call. Only what `pack` has read may be missing from `places`."""
+        program.append(self._kernel, packed, [places.get(name, (0, 0)) for name in self._names])
 
     def _addresses(self, arrays: Arrays) -> list[int]:
         return [arrays[name].ctypes.data if name in arrays else 0 for name in self._names]
