@@ -18,7 +18,7 @@ _SUFFIX = re.compile(r"\.[a-z]{2,5}$", re.IGNORECASE)
 
 
 def read_inputs(arguments: Namespace) -> Workload:
-    workloads = [_read(given, arguments.op) for given in arguments.inputs]
+    workloads = [_read(given, arguments.op, dict(arguments.dim)) for given in arguments.inputs]
     return workloads[0] if len(workloads) == 1 else readers.merge(workloads)
 
 
@@ -45,10 +45,10 @@ def skipped_records(workload: Workload) -> list[dict[str, Any]]:
     return [dataclasses.asdict(entry) for entry in workload.skipped]
 
 
-def _read(given: str, op: str | None) -> Workload:
+def _read(given: str, op: str | None, dimensions: dict[str, int]) -> Workload:
     if given == "-":
         return readers.read_stream(sys.stdin.buffer, "<stdin>", op)
-    return readers.read(given, op) if _names_a_file(given) else readers.parse(given, op)
+    return readers.read(given, op, dimensions=dimensions) if _names_a_file(given) else readers.parse(given, op)
 
 
 def _names_a_file(given: str) -> bool:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from argparse import ArgumentParser, Namespace, _ArgumentGroup
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ArgumentGroup
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -23,6 +23,21 @@ def add_inputs(parser: ArgumentParser, *, optional: bool = False) -> None:
         "inputs", nargs="*" if optional else "+", metavar="INPUT", help=f"only these: {what}" if optional else what
     )
     parser.add_argument("--op", help="the benchdnn driver of shapes that name none, such as conv")
+    parser.add_argument(
+        "--dim",
+        action="append",
+        default=[],
+        type=_dimension,
+        metavar="NAME=SIZE",
+        help="fixes a dynamic dimension of an ONNX model; may be repeated",
+    )
+
+
+def _dimension(text: str) -> tuple[str, int]:
+    name, _, size = (part.strip() for part in text.rpartition("="))
+    if not name or not size.isdecimal():
+        raise ArgumentTypeError(f"expected NAME=SIZE, such as batch=1, not {text!r}")
+    return name, int(size)
 
 
 def add_json(parser: ArgumentParser) -> None:

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import IO
 
@@ -23,14 +23,19 @@ def parse(text: str, op: str | None = None) -> Workload:
     return read_text(io.StringIO(text, newline=None), Source("", op))
 
 
-def read(path: str | os.PathLike[str], op: str | None = None) -> Workload:
-    """Reads a file. Without `op`, a folder named after a benchdnn driver names the driver of the shapes in it."""
+def read(
+    path: str | os.PathLike[str], op: str | None = None, *, dimensions: Mapping[str, int] | None = None
+) -> Workload:
+    """Reads a file. Without `op`, a folder named after a benchdnn driver names the driver of the shapes in it.
+
+    `dimensions` gives sizes to the dynamic dimensions of an ONNX model, by name.
+    """
     file = Path(path)
     if "\0" in str(file):
         raise InvalidProblem(f"cannot read {str(file)!r}: no file has such a name")
     try:
         with file.open("rb") as stream:
-            return _read(stream, Source(str(file), op, file))
+            return _read(stream, Source(str(file), op, file, dimensions or {}))
     except OSError as error:
         raise InvalidProblem(one_line(f"cannot read {file}: {error.strerror or error}")) from error
 

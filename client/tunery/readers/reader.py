@@ -2,7 +2,8 @@
 
 import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
@@ -16,6 +17,7 @@ class Source:
     name: str
     op: str | None = None
     path: Path | None = None
+    dimensions: Mapping[str, int] = field(default_factory=dict)  # sizes for the dynamic ones of a model
 
 
 class LineReader(ABC):

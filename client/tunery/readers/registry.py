@@ -7,6 +7,7 @@ from tunery.primitives.workload import Workload
 from tunery.readers.benchdnn.reader import BenchdnnReader
 from tunery.readers.composable_kernel import ComposableKernelReader
 from tunery.readers.miopen import MIOpenReader
+from tunery.readers.onnx import read_onnx
 from tunery.readers.reader import LineReader, Source
 from tunery.readers.verbose.reader import VerboseReader
 
@@ -19,4 +20,4 @@ LINE_READERS: tuple[type[LineReader], ...] = (
 )
 
 # Formats that are not text, by the file's suffix in lower case.
-FILE_READERS: dict[str, Callable[[IO[bytes], Source], Workload]] = {}
+FILE_READERS: dict[str, Callable[[IO[bytes], Source], Workload]] = {".onnx": read_onnx}
