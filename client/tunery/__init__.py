@@ -13,6 +13,7 @@ _EXPORTS = {
     "client.errors": ("InvalidBundle", "Refused", "ServiceWarning", "Timeout", "TuningFailed", "Unavailable"),
     "client.job": ("Job",),
     "client.status": ("JobStatus", "Task", "WorkerStatus"),
+    "integrations.models": ("from_torch", "report"),
     "native.kernel": ("Kernel",),
     "native.tensors": ("Blocked",),
     "primitives.attributes": ("Activation", "Binary", "Quantization", "Sum"),
@@ -45,6 +46,8 @@ if TYPE_CHECKING:
     from tunery.client.status import JobStatus as JobStatus
     from tunery.client.status import Task as Task
     from tunery.client.status import WorkerStatus as WorkerStatus
+    from tunery.integrations.models import from_torch as from_torch
+    from tunery.integrations.models import report as report
     from tunery.native.kernel import Kernel as Kernel
     from tunery.native.tensors import Blocked as Blocked
     from tunery.primitives.attributes import Activation as Activation

@@ -36,8 +36,9 @@ class NativePlan:
     def bind(self, arrays: Arrays, packed: _core.Packed) -> Callable[[], None]:
         return self._kernel.bind(self._addresses(arrays), packed, tuple(arrays.values()))
 
-    def append_to(self, program: _core.Program, places: Mapping[str, tuple[int, int]], packed: _core.Packed) -> None:
-        """Makes this the program's next call. Only what `pack` has read may be missing from `places`."""
+    def append_to(self, program: _core.Program, places: Mapping[str, tuple[int, int]], constants: Arrays) -> None:
+        """Makes this the program's next call. Weights in layout `any` are packed from `constants` instead."""
+        packed = self.pack(constants) if self.packed_bytes else self._kernel.pack(self._addresses({}))
         program.append(self._kernel, packed, [places.get(name, (0, 0)) for name in self._names])
 
     def _addresses(self, arrays: Arrays) -> list[int]:

@@ -1,0 +1,1 @@
+"""tunery inside other frameworks."""

@@ -1,0 +1,38 @@
+"""The public functions that take a PyTorch model. They can be imported without PyTorch."""
+
+import importlib.util
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from tunery.primitives.errors import Error
+from tunery.primitives.workload import Workload
+
+if TYPE_CHECKING:
+    from tunery.integrations.pytorch.report import Report
+
+
+def from_torch(model: Any, example_inputs: Any, *, gradients: bool = False) -> Workload:
+    """The fused problems that the backend would run for this call, or with `gradients` those of a training step.
+
+    `example_inputs` is a tensor, a tuple of arguments or a dict of keyword arguments. The model runs once.
+    """
+    _require_pytorch()
+    from tunery.integrations.pytorch.example import Example
+    from tunery.integrations.pytorch.workload import workload_of
+
+    return workload_of(Example(model, example_inputs), gradients)
+
+
+def report(model: Any, example_inputs: Any, *, options: Mapping[str, Any] | None = None, runs: int = 20) -> "Report":
+    """Compiles the model with the backend's `options`, and times it in turns with eager PyTorch. Print the result."""
+    _require_pytorch()
+    from tunery.integrations.pytorch.example import Example
+    from tunery.integrations.pytorch.options import Options
+    from tunery.integrations.pytorch.report import measure
+
+    return measure(Example(model, example_inputs), Options.parse(options), runs)
+
+
+def _require_pytorch() -> None:
+    if not importlib.util.find_spec("torch"):
+        raise Error("this needs PyTorch: pip install 'tunery[torch]'")

@@ -1,0 +1,51 @@
+"""Facts about the nodes of a functional graph of ATen operators."""
+
+import operator
+from typing import Any
+
+import torch
+from torch.fx import Node
+from torch.utils._pytree import tree_leaves
+
+aten = torch.ops.aten
+
+RESHAPES = (aten.view.default, aten._unsafe_view.default)
+
+
+def operator_of(node: Node) -> Any:
+    """The operator whatever its overload, such as `aten.add`, or None if the node is not ATen's."""
+    return node.target.overloadpacket if getattr(node.target, "namespace", None) == "aten" else None
+
+
+def arguments(node: Node) -> dict[str, Any]:
+    """By their names in the operator's schema, with its defaults."""
+    schema = node.target._schema.arguments
+    given = {argument.name: value for argument, value in zip(schema, node.args, strict=False)}
+    return {argument.name: argument.default_value for argument in schema} | given | dict(node.kwargs)
+
+
+def is_view(node: Node) -> bool:
+    if node.target is operator.getitem:
+        return is_view(node.args[0])
+    return operator_of(node) is not None and (node.target.is_view or node.target in RESHAPES)
+
+
+def is_deterministic(node: Node) -> bool:
+    """Whether equal inputs give an equal result, and nothing else happens."""
+    if node.target is operator.getitem:
+        return True
+    return operator_of(node) is not None and torch.Tag.nondeterministic_seeded not in node.target.tags
+
+
+def is_symbolic(node: Node) -> bool:
+    """Whether the node's value, sizes or strides are known only at run time."""
+    for value in tree_leaves(node.meta.get("val")):
+        strided = isinstance(value, torch.Tensor) and value.layout == torch.strided
+        numbers = (*value.shape, *value.stride(), value.storage_offset()) if strided else (value,)
+        if any(isinstance(number, torch.SymInt | torch.SymFloat | torch.SymBool) for number in numbers):
+            return True
+    return False
+
+
+def is_mutation(node: Node) -> bool:
+    return hasattr(node.target, "_schema") and bool(node.target._schema.is_mutable)

@@ -1,0 +1,39 @@
+"""The backend's options."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from tunery.client.client import Client
+from tunery.client.requests import checked_seconds
+from tunery.primitives import checks
+from tunery.primitives.errors import Error
+
+ON_MISS = ("wait", "background", "ignore")
+
+
+@dataclass(frozen=True)
+class Options:
+    """docs/pytorch.md explains them."""
+
+    client: Client | None = None
+    on_miss: str | None = None
+    seconds: float = 2.0
+    progress: bool = True
+    max_shapes: int = 8
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any] | None) -> Self:
+        names = [field.name for field in fields(cls)]
+        for name in given or ():
+            if name not in names:
+                raise Error(f"the tunery backend has no option {name!r}; it has {', '.join(names)}")
+        return cls(**given or {})
+
+    def __post_init__(self) -> None:
+        if self.client is not None and not isinstance(self.client, Client):
+            raise Error(f"the option client is a tunery.Client, not a {type(self.client).__name__}")
+        if self.on_miss is not None:
+            checks.choice("on_miss", self.on_miss, ON_MISS)
+        checked_seconds("seconds", self.seconds)
+        checks.integer("max_shapes", self.max_shapes)
