@@ -49,9 +49,10 @@ def tied(command, *options):
 
 
 class _Service:
-    def __init__(self):
+    def __init__(self, kept_in=None):
         # Not under pytest's directory, which no other user may enter. PostgreSQL refuses to run as root.
-        self.directory = Path(tempfile.mkdtemp(prefix="tunery-service-"))
+        self.directory, self._kept = Path(kept_in or tempfile.mkdtemp(prefix="tunery-service-")), bool(kept_in)
+        self.directory.mkdir(parents=True, exist_ok=True)
         self.port = free_port()
         self._process = None
         self._as_user = []
@@ -71,7 +72,8 @@ class _Service:
 
     def __exit__(self, *_):
         self.kill()
-        shutil.rmtree(self.directory, ignore_errors=True)
+        if not self._kept:
+            shutil.rmtree(self.directory, ignore_errors=True)
 
     def _spawn(self, *command, **environment):
         environment = {"PATH": os.environ["PATH"], "HOME": str(self.directory), "LANG": "C.UTF-8", **environment}
@@ -83,7 +85,7 @@ class _Service:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                start_new_session=True,
+                process_group=0,
             )
 
     def _wait_until_ready(self):
@@ -102,20 +104,22 @@ class _Service:
 
 
 class PostgreSQL(_Service):
-    """`durable=False` skips syncing to disk, which only a power cut would show."""
+    """`durable=False` skips syncing to disk, which only a power cut would show. `kept_in` outlasts it."""
 
     _CRASH = signal.SIGQUIT
     PASSWORD = "database-secret"
 
-    def __init__(self, durable=False):
+    def __init__(self, durable=False, kept_in=None):
         programs = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3]))
         if not programs:
             raise Missing("PostgreSQL is not installed (apt-get install postgresql)")
-        super().__init__()
+        super().__init__(kept_in)
         self._programs = programs[-1].parent
         self._durable = durable
 
     def _prepare(self):
+        if (self.directory / "data").exists():
+            return
         (self.directory / "password").write_text(self.PASSWORD)
         (self.directory / "password").chmod(0o644)
         options = ["--username=tunery", "--pwfile=password", "--auth=scram-sha-256", "--no-sync"]

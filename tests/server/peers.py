@@ -12,6 +12,8 @@ from tunery.primitives import wire
 from tunery.primitives.results import Choice, Trial
 from tunery.proto import dispatch_pb2, dispatch_pb2_grpc, results_pb2, tuning_pb2, tuning_pb2_grpc
 
+_OPTIONS = [("grpc.use_local_subchannel_pool", 1), ("grpc.max_reconnect_backoff_ms", 500)]
+
 
 def choice(tile=1):
     return wire.choice_to_proto(Choice("gemm", 1, {"tile": tile}))
@@ -75,7 +77,7 @@ def refused(code, saying=""):
 
 class User(tuning_pb2_grpc.TuningStub):
     def __init__(self, address):
-        self.channel = grpc.insecure_channel(address, [("grpc.use_local_subchannel_pool", 1)])
+        self.channel = grpc.insecure_channel(address, _OPTIONS)
         super().__init__(self.channel)
 
     def tune(self, *problems, **fields):
@@ -107,7 +109,7 @@ class User(tuning_pb2_grpc.TuningStub):
 
 class Worker(dispatch_pb2_grpc.DispatchStub):
     def __init__(self, address, *args, **fields):
-        self.channel = grpc.insecure_channel(address, [("grpc.use_local_subchannel_pool", 1)])
+        self.channel = grpc.insecure_channel(address, _OPTIONS)
         super().__init__(self.channel)
         self.me = worker_message(*args, **fields)
         self.heartbeat_seconds = self.Announce(self.me).heartbeat_seconds

@@ -1,0 +1,100 @@
+import contextlib
+import logging
+import uuid
+from dataclasses import replace
+
+import pytest
+
+import tunery
+from tests.fleet import commands
+from tests.fleet.services import free_port, wait_for
+from tests.proto.samples import HARDWARE, matmul
+from tests.server.peers import User, Worker
+from tunery.native.machine import local_hardware
+from tunery.primitives.errors import Error
+from tunery.primitives.target import Target
+from tunery.proto import tuning_pb2 as pb
+from tunery.server import tokens
+
+
+@contextlib.contextmanager
+def queue_of(rabbitmq, target):
+    import kombu
+
+    from tunery.proto import queues
+
+    with kombu.Connection(rabbitmq.url) as connection:
+        yield queues.queue_for(target.hardware.name, target.threads)(connection.default_channel)
+
+
+def depth(queue):
+    return queue.queue_declare().message_count
+
+
+def test_a_queue_holds_a_few_messages_per_worker_and_is_refilled_when_they_are_lost(rabbitmq, start_server):
+    hardware = replace(HARDWARE, model=uuid.uuid4().hex)
+    address = start_server(broker=rabbitmq.url, lease_seconds=3600).address
+    user = User(address)
+    job = user.tune(*map(matmul, range(1, 51)), target=Target(hardware, 2))
+    Worker(address, Target(hardware, 1))
+    Worker(address, Target(hardware, 4))
+    with queue_of(rabbitmq, Target(hardware, 4)) as fitting, queue_of(rabbitmq, Target(hardware, 1)) as too_small:
+        wait_for(lambda: depth(fitting) >= 4, "messages")
+        message = fitting.get()
+        assert (message.headers["task"], message.payload[0]) == ("tunery.task", [user.tasks(job)[0].id])
+        message.ack()
+        fitting.delete()
+        wait_for(lambda: depth(fitting) >= 4, "messages in a new queue")
+        assert (depth(fitting) <= 8, depth(too_small)) == (True, 0)
+
+
+@pytest.mark.parametrize("fault", ["password", "port"])
+def test_a_server_works_on_without_its_broker_and_logs_why(rabbitmq, start_server, caplog, fault):
+    wrong = (rabbitmq.PASSWORD, "hunter2") if fault == "password" else (f":{rabbitmq.port}", f":{free_port()}")
+    address = start_server(broker=rabbitmq.url.replace(*wrong)).address
+    User(address).tune(matmul())
+    assert Worker(address).claim()
+    wait_for(lambda: "cannot use the broker at 127.0.0.1" in caplog.text, "the log")
+    assert [record.levelno for record in caplog.records if "broker" in record.getMessage()] == [logging.ERROR]
+    assert "hunter2" not in caplog.text and rabbitmq.PASSWORD not in caplog.text
+
+
+@pytest.mark.parametrize("url", ["redis://me:hunter2@127.0.0.1", "amqp://127.0.0.1:1/hunter2@127.0.0.1", "hunter2"])
+def test_a_bad_broker_url_is_refused_without_quoting_it(start_server, url):
+    pytest.importorskip("celery")
+    with pytest.raises(Error, match="amqp://USER") as raised:
+        start_server(broker=url)
+    assert "hunter2" not in str(raised.value)
+
+
+def test_one_job_tunes_two_classes_and_each_client_gets_its_own_winner(
+    postgresql, rabbitmq, certificate, start_server, tmp_path, monkeypatch
+):
+    classes = {cap: local_hardware(cap) for cap in ("portable", "avx512")}
+    if len(set(classes.values())) < 2:
+        pytest.skip("this processor has only the portable instruction set")
+    problem = matmul(32, 64, 48)
+    with contextlib.ExitStack() as stack:
+        db = stack.enter_context(postgresql.database())
+        secrets = {scope: tokens.create(db, scope, [scope]) for scope in ("worker", "tune")}
+        server = stack.enter_context(start_server(db=db, broker=rabbitmq.url, **certificate))
+        monkeypatch.setenv("TUNERY_CA_FILE", str(certificate["tls_cert"]))
+        monkeypatch.setenv("TUNERY_TOKEN", secrets["worker"])
+        monkeypatch.setenv("TUNERY_BROKER", rabbitmq.url)
+        workers = [
+            stack.enter_context(commands.work(tmp_path, cap, server.address, TUNERY_MAX_ISA=cap)) for cap in classes
+        ]
+        monkeypatch.setenv("TUNERY_TOKEN", secrets["tune"])
+        local = User(server.local_address)
+        wait_for(lambda: len(local.ListWorkers(pb.ListWorkersRequest()).workers) == 2, "both workers")
+        with tunery.Client(server.address, threads=1) as client:
+            client.tune([problem], seconds=0.3, hardware=[each.name for each in classes.values()]).wait()
+        assert [(job.total, job.done) for job in local.jobs()] == [(2, 2)]
+        for cap, hardware in classes.items():
+            monkeypatch.setenv("TUNERY_MAX_ISA", cap)
+            with tunery.Client(server.address, threads=1) as client:
+                answer = wait_for(lambda: (a := client.lookup(problem)).match == "exact" and a, "an exact answer")
+            assert (answer.target.hardware, answer.worker) == (hardware, cap)
+        for worker in workers:
+            worker.process.terminate()
+        assert [worker.process.wait() for worker in workers] == [0, 0]
