@@ -50,7 +50,7 @@ class _Winograd(ContractionSolver):
     def cost(self, problem: Contraction, target: Target) -> float:
         form, config = usual_form(problem), self.default(problem, target)
         direct = form.products / isa_of(target).lanes / (2 if float_dots(problem, target)[0] == "bf16" else 1)
-        return expected_instructions(form, target, int(config["height"]), int(config["width"])) / direct
+        return expected_instructions(problem, target, int(config["height"]), int(config["width"])) / direct
 
     def _tile_space(self, problem: Contraction) -> Space:
         form = usual_form(problem)
@@ -93,7 +93,7 @@ class Winograd(_Winograd):
         form = usual_form(problem)
         threads = blocking.default_threads(target, form.products / 3 / isa_of(target).lanes)
         configs = []
-        for height, width in ranked_tiles(form, target)[:4]:
+        for height, width in ranked_tiles(problem, target)[:4]:
             tiles = tile_count(form, height, width)
             weights_bytes = 4 * point_count(form, height, width) * form.in_channels * form.out_channels
             resident = weights_bytes <= 0.7 * target.hardware.l2_bytes
@@ -147,7 +147,7 @@ class WinogradGradient(_Winograd):
     def starts(self, problem: Contraction, target: Target) -> Sequence[Config]:
         form = usual_form(problem)
         configs = []
-        for height, width in ranked_tiles(form, target)[:3]:
+        for height, width in ranked_tiles(problem, target)[:3]:
             points = point_count(form, height, width)
             for tasks in itertools.islice(
                 task_starts(form, target, points, tile_count(form, height, width), points), 2

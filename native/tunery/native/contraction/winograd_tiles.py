@@ -10,6 +10,8 @@ from tunery.native.contraction.blocking import ceil_div, ladder
 from tunery.native.contraction.form import Axis, Form
 from tunery.native.machine import isa_of
 from tunery.primitives.contraction import Contraction
+from tunery.primitives.layouts import ANY
+from tunery.primitives.problem import BACKWARD_WEIGHTS
 from tunery.primitives.results import Config
 from tunery.primitives.target import Target
 
@@ -29,7 +31,7 @@ _TILES = {
     (3, 1, 2): {4: Tile(5, 1.3), 8: Tile(9, 1.5), 14: Tile(15, 4.1)},
 }
 # What one vector costs in multiply-adds: on its way to or from a point, and, of the weights, from L3 or from memory.
-_TRANSFORM_COST, _L3_COST, _MEMORY_COST = 10, 8, 20
+_TRANSFORM_COST, _L3_COST, _MEMORY_COST = 13, 8, 20
 # The transforms round about as much as this many further terms of the sum would.
 _TRANSFORM_TERMS = 30
 _ROUNDING = 2**-24
@@ -48,7 +50,8 @@ def point_count(form: Form, height: int, width: int) -> int:
     return axis_tiles(form.axes[2])[height].points * axis_tiles(form.axes[3])[width].points
 
 
-def expected_instructions(form: Form, target: Target, height: int, width: int) -> float:
+def expected_instructions(problem: Contraction, target: Target, height: int, width: int) -> float:
+    form = usual_form(problem)
     lanes, points, tiles = isa_of(target).lanes, point_count(form, height, width), tile_count(form, height, width)
     in_vectors, out_vectors = ceil_div(form.in_channels, lanes), ceil_div(form.out_channels, lanes)
     weights = points * form.in_channels * out_vectors
@@ -57,13 +60,18 @@ def expected_instructions(form: Form, target: Target, height: int, width: int) -
     fetch = 0 if weights_bytes < 0.7 * target.hardware.l2_bytes else fetch * lanes // 16
     # Fetching overlaps with multiplying, though not wholly.
     products = weights * (max(tiles, fetch) + 0.4 * fetch * ceil_div(tiles, 48))
-    return products + _TRANSFORM_COST * tiles * points * (in_vectors + out_vectors)
+    if problem.direction == BACKWARD_WEIGHTS or problem.weights_layout != ANY:  # transformed on every run
+        products += weights * (_TRANSFORM_COST + 2 * fetch)
+    # A gradient's points stay in the cache less well, and its tasks transform some tiles twice.
+    transform = _TRANSFORM_COST * (1.5 if problem.direction == BACKWARD_WEIGHTS else 1)
+    return products + transform * tiles * points * (in_vectors + out_vectors)
 
 
-def ranked_tiles(form: Form, target: Target) -> list[tuple[int, int]]:
+def ranked_tiles(problem: Contraction, target: Target) -> list[tuple[int, int]]:
     """Every (height, width), the one expected to be fastest first."""
-    shapes = itertools.product(axis_tiles(form.axes[2]), axis_tiles(form.axes[3]))
-    return sorted(shapes, key=lambda shape: expected_instructions(form, target, *shape))
+    axes = usual_form(problem).axes
+    shapes = itertools.product(axis_tiles(axes[2]), axis_tiles(axes[3]))
+    return sorted(shapes, key=lambda shape: expected_instructions(problem, target, *shape))
 
 
 def inaccuracy(problem: Contraction, config: Config, terms: float) -> str | None:

@@ -1,0 +1,57 @@
+#include "conv/panels.h"
+
+#include "core/memory.h"
+
+namespace tunery::TUNERY_ISA {
+
+Panels::Panels(const Convolution& conv, const Params& attributes, const Params& config, Dot dot, Index width)
+    : conv_(conv),
+      dot_(dot),
+      reader_(conv, attributes, width),
+      packing_(config["packing"].text() == "ahead"      ? Packing::ahead
+               : config["packing"].text() == "each_run" ? Packing::each_run
+                                                        : Packing::none),
+      width_(width),
+      count_(ceil_div(conv.out_channels, width)),
+      per_block_(std::min(count_, config["block_panels"].integer())),
+      panel_bytes_(conv.taps() * ceil_div(conv.in_channels, elements_per_word(dot)) * width * 4 +
+                   config["panel_padding"].integer() * kCacheLine),
+      matrices_(conv.groups),
+      matrix_strides_(conv.batch.size()) {
+  for (std::size_t axis = conv.batch.size(); axis-- > 0;)
+    if (conv.weights.batch_strides[axis])
+      matrix_strides_[axis] = std::exchange(matrices_, matrices_ * conv.batch[axis]);
+}
+
+void Panels::pack(Addresses tensors, Index entry, Index group, Range panels, char* to, char* scratch) const {
+  const Index offset = conv_.batch_offset(entry, conv_.weights.batch_strides);
+  for (Index panel = panels.begin; panel < panels.end; ++panel, to += panel_bytes_)
+    reader_.pack(tensors, offset, group, columns({panel, panel + 1}), dot_, to, floats(scratch));
+}
+
+void Panels::pack_ahead(Addresses tensors, char* packed) const {
+  if (packing_ != Packing::ahead) return;
+  const Buffer scratch(reader_.scratch_bytes());
+  for (Index entry = 0, next = 0; next < matrices_; ++entry) {
+    if (conv_.batch_offset(entry, matrix_strides_) != next) continue;  // It shares an earlier entry's weights.
+    for (Index group = 0; group < conv_.groups; ++group, ++next)
+      pack(tensors, entry, group, {0, count_}, packed + next * count_ * panel_bytes_, scratch.data());
+  }
+}
+
+Panels::Fetched Panels::fetch(Addresses tensors, Index entry, Index group, Range block, Cache& cache) const {
+  const Index first = (conv_.batch_offset(entry, matrix_strides_) + group) * count_ + block.begin;
+  if (packing_ == Packing::ahead) return {cache.packed + first * panel_bytes_, nullptr};
+  Fetched fetched{cache.scratch, nullptr};
+  if (packing_ == Packing::none) {
+    const WeightsView& view = conv_.weights;
+    const Index offset = conv_.batch_offset(entry, view.batch_strides) + group * view.group_stride;
+    fetched.in_place = tensors[view.slot] + 4 * (offset + columns(block).begin);
+    block.begin = block.end - (columns(block).size() % kLanes != 0);
+  }
+  if (std::exchange(cache.first_panel, first) != first)
+    pack(tensors, entry, group, block, cache.scratch, cache.scratch + own_panels() * panel_bytes_);
+  return fetched;
+}
+
+}  // namespace tunery::TUNERY_ISA
