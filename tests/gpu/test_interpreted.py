@@ -88,6 +88,24 @@ def test_the_baseline_runs_beside_a_kernel():
 
 
 @interpreted
+def test_only_replays_lie_between_the_timing_events():
+    """With stand-ins for the device, which says that each turn of two calls took 3 ms."""
+    from tunery.workers.devices.gpu_bench import GraphTimer
+
+    log = mock.MagicMock()
+    log.Event().elapsed_time.return_value = 3.0
+    names = ("CUDAGraph", "Event", "Stream", "current_device", "current_stream", "graph", "stream", "synchronize")
+    with mock.patch.multiple("torch.cuda", **{name: getattr(log, name) for name in names}):
+        timer = GraphTimer([log.first, log.second], log.flush)
+        steps = [name for name, _, _ in log.mock_calls if name in ("first", "second", "graph")]
+        assert steps == ["first", "second", "graph", "first", "second"]
+        log.reset_mock()
+        assert timer(3) == 1500
+    turn = ["flush", "Event().record", "CUDAGraph().replay", "Event().record"]
+    assert [name for name, _, _ in log.mock_calls if name != "Event"][:9] == [*turn, *turn, "synchronize"]
+
+
+@interpreted
 def test_a_call_converts_layouts_and_fills_in_defaults():
     import torch
 
