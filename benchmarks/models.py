@@ -101,34 +101,37 @@ def time_in_turns(runs: dict[str, Run], rounds: int) -> dict[str, float]:
 
 def benchmark(name: str, arguments: argparse.Namespace) -> None:
     model, x = build(name)
-    if arguments.layers:
-        print(f"{name}: {tunery.report(model, x)}\n", flush=True)
-        return
     runs = {"eager": lambda: model(x), "Inductor": compiled(model, x, "inductor")}
     runs["ONNX Runtime"] = onnx_runtime(name, model, x)
     if not arguments.prepare:
         runs["tunery"] = compiled(model, x, "tunery")
-    outputs = {runner: run() for runner, run in runs.items()}
+    outputs, first_call = {}, {}
+    for runner, run in runs.items():
+        start = time.perf_counter()
+        outputs[runner] = run()
+        first_call[runner] = time.perf_counter() - start
     errors = {runner: relative_error(outputs["eager"], output) for runner, output in outputs.items()}
     if not arguments.prepare:
         times = time_in_turns(runs, arguments.rounds)
         for runner, milliseconds in times.items():
-            ratio = milliseconds / times["tunery"]
-            print(f"{name:<13} {runner:<13} {milliseconds:8.2f} {ratio:10.2f} {errors[runner]:9.1e}", flush=True)
+            figures = f"{milliseconds:8.2f} {milliseconds / times['tunery']:10.2f} {errors[runner]:9.1e}"
+            print(f"{name:<13} {runner:<13} {figures} {first_call[runner]:14.1f}", flush=True)
+    if arguments.layers:
+        print(f"\n{tunery.report(model, x, runs=10)}\n", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("models", nargs="*", metavar="MODEL", help=f"of {', '.join(MODELS)} (default: all)")
     parser.add_argument("--prepare", action="store_true", help="only fill Inductor's cache and export to ONNX")
-    parser.add_argument("--layers", action="store_true", help="print tunery's time per layer instead")
+    parser.add_argument("--layers", action="store_true", help="also print tunery's time per layer")
     parser.add_argument("--rounds", type=int, default=12)
     arguments = parser.parse_args()
     if unknown := set(arguments.models) - MODELS.keys():
         parser.error(f"there is no model {unknown.pop()}")
     torch._inductor.config.freezing = True
-    if not (arguments.prepare or arguments.layers):
-        print(f"{'model':<13} {'run by':<13} {'ms':>8} {'/ tunery':>10} {'error':>9}")
+    if not arguments.prepare:
+        print(f"{'model':<13} {'run by':<13} {'ms':>8} {'/ tunery':>10} {'error':>9} {'first call, s':>14}")
     with torch.no_grad():
         for name in arguments.models or MODELS:
             benchmark(name, arguments)
