@@ -92,6 +92,18 @@ def test_an_operator(name, untuned, ran):
     assert ops(ran) == expected
 
 
+@pytest.mark.parametrize(
+    "name", ["transposed", "norm after activation", "gate", "transposed residual", "attention by hand", "norm first"]
+)
+def test_layers_at_which_pytorch_won(name, untuned, ran, monkeypatch):
+    monkeypatch.setattr("tunery.integrations.pytorch.compiled.pytorch_won", lambda *_: True)
+    build, shape, _ = CASES[name]
+    model, inputs = build(), [torch.randn(shape), torch.randn(shape)]
+    compiled = torch.compile(model, backend="tunery", options=untuned)
+    assert_agree([compiled(x) for x in inputs], [model(x) for x in inputs])
+    assert "conv" not in ops(ran) and "ip" not in ops(ran)
+
+
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 def test_a_residual_net_is_one_call_of_fused_layers(layout, untuned, ran):
     model, x = residual_net().to(memory_format=layout), torch.randn(2, 3, 12, 12).to(memory_format=layout)

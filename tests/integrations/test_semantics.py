@@ -114,6 +114,27 @@ def test_new_shapes_get_kernels_of_their_own_up_to_a_limit(compile, ran):
     assert [call[0].batch for call in ran] == [2, 3, 4, 3]
 
 
+def test_a_graph_that_is_dynamic_from_the_start(untuned, ran):
+    model = Model(lambda m, x, scale: m.n(m.a(x) * scale), a=nn.Linear(4, 4), n=nn.LayerNorm(4))
+    compiled = torch.compile(model, backend="tunery", options=untuned, dynamic=True)
+    for tokens, scale in ((3, 2.0), (5, -3.0), (3, -4.0)):
+        assert_agree(compiled(x := torch.randn(2, tokens, 4), scale), model(x, scale))
+    assert [problem.batch for call in ran for problem in call if problem.flops] == [6, 10, 6]
+
+
+def test_a_custom_operator_gets_the_strides_that_it_would_in_pytorch(compile):
+    @torch.library.custom_op("tunery_tests::first_rows", mutates_args=())
+    def first_rows(x: torch.Tensor, rows: int) -> torch.Tensor:
+        assert x.is_contiguous()
+        return x[:rows].clone()
+
+    first_rows.register_fake(lambda x, rows: torch.empty_like(x))
+    model, x = convolve(lambda m, x, rows: m.c(first_rows(m.c(x), rows))), images()
+    assert_agree(compile(model)(x, 2), model(x, 2))
+    with pytest.raises(tunery.InvalidTensor, match="another shape than it declares"):
+        compile(model)(x, 1)
+
+
 def test_a_graph_break(compile, ran):
     def forward(m, x):
         y = m.c(x)
@@ -179,5 +200,5 @@ def test_several_threads(compile):
     ("options", "message"), [({"second": 1}, "no option 'second'"), ({"on_miss": "tune"}, "wait, background, ignore")]
 )
 def test_a_wrong_option_is_named(options, message, compile):
-    with pytest.raises(Exception, match=message):
+    with pytest.raises(tunery.Error, match=message):
         compile(residual_net(), **options)(images())

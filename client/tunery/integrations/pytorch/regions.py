@@ -11,6 +11,7 @@ import torch
 from tunery.integrations.pytorch.layers import DTYPES, Buffer, Constant, Layer, as_array, restrided, strides_of
 from tunery.native.kernel import Kernel
 from tunery.native.program import Program, Step
+from tunery.primitives.errors import InvalidTensor
 from tunery.primitives.problem import Problem
 from tunery.workers.devices import torch_baseline
 
@@ -29,9 +30,10 @@ class Region:
         self.outputs: list[Buffer] = []
 
     def bind(self, kernels: Mapping[Problem, Kernel], evaluate: Evaluate) -> "NativeCall | PyTorchCall":
-        if self.lost:
-            with contextlib.suppress(RuntimeError, AttributeError):  # the worker's PyTorch had what this one lacks
-                return PyTorchCall(self, evaluate)
+        ways = torch_baseline.ways(self.layers[0].problem).values() if self.lost else ()
+        for way in reversed(list(ways)):  # the most prepared first
+            with contextlib.suppress(RuntimeError, AttributeError):  # not in this build of PyTorch
+                return PyTorchCall(self, way, evaluate)
         return NativeCall(self, kernels, evaluate)
 
 
@@ -46,10 +48,13 @@ class NativeCall:
             for layer in region.layers
         )
         self._program = Program(steps, region.inputs + region.outputs, constants)
+        self._input_bytes = [buffer.spec.nbytes for buffer in region.inputs]
         self._outputs = [(buffer.spec.shape, buffer.strides, DTYPES[buffer.spec.type]) for buffer in region.outputs]
 
     def __call__(self, *inputs: Any, seconds: list[float] | None = None) -> list[Any]:
         """Appends each layer's time to `seconds`."""
+        if [tensor.nbytes for tensor in inputs] != self._input_bytes:
+            raise InvalidTensor(f"an operator before {self.layers[0].name} returned another shape than it declares")
         outputs = [
             torch.empty_strided(shape, strides, dtype=dtype, device="cpu") for shape, strides, dtype in self._outputs
         ]
@@ -62,7 +67,7 @@ class NativeCall:
 class PyTorchCall:
     """The operator that a worker timed as the baseline. It is bound to tensors of its own, so inputs are copied."""
 
-    def __init__(self, region: Region, evaluate: Evaluate) -> None:
+    def __init__(self, region: Region, way: torch_baseline.Way, evaluate: Evaluate) -> None:
         self.layers = (layer,) = region.layers
         own = {
             buffer: torch.zeros(buffer.spec.shape, dtype=DTYPES[buffer.spec.type], device="cpu").flatten()
@@ -74,8 +79,7 @@ class PyTorchCall:
             else own[layer.buffers[name]].as_strided(spec.shape, strides_of(spec.layout, spec.shape))
             for name, spec in layer.problem.tensors.items()
         }
-        *_, most_prepared = torch_baseline.ways(layer.problem).values()
-        self._run = most_prepared(tensors)
+        self._run = way(tensors)
         self._run()
         self._inputs = [own[buffer] for buffer in region.inputs]
         self._dst = layer.buffers["dst"]

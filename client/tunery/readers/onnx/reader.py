@@ -23,6 +23,7 @@ _MALFORMED = (IndexError, KeyError, TypeError, ValueError, AttributeError)
 
 @dataclass
 class _Layer:
+    position: int
     name: str
     problem: Problem
 
@@ -39,7 +40,7 @@ def workload_of(graph: Graph, source: str) -> Workload:
             spelled, parts = _spelled_activation(graph, node) or (activation(graph, node), [node])
             layer = _fuse(graph, node, spelled, parts, results)
             if layer is None:
-                layer = _Layer(node.name or node.output[0], _problem(graph, node, spelled))
+                layer = _Layer(len(layers), node.name or node.output[0], _problem(graph, node, spelled))
                 layers.append(layer)
         except _MALFORMED as error:
             reason = error if isinstance(error, InvalidProblem) else "the operator is malformed"
@@ -79,9 +80,10 @@ def _spelled_activation(graph: Graph, node: Node) -> tuple[Activation, list[Node
 def _fuse(
     graph: Graph, node: Node, applied: Activation | None, parts: list[Node], results: dict[str, _Layer]
 ) -> _Layer | None:
-    """Extends a layer whose result nothing else reads, and returns it."""
-    for name in node.input if kind(node) in ("Add", "Mul") else node.input[:1]:
-        if name in results and all(any(reader is part for part in parts) for reader in graph.readers[name]):
+    """Extends a layer whose result nothing else reads, and returns it. Of two, it is the later."""
+    operands = node.input if kind(node) in ("Add", "Mul") else node.input[:1]
+    for name in sorted(filter(results.__contains__, operands), key=lambda name: -results[name].position):
+        if all(any(reader is part for part in parts) for reader in graph.readers[name]):
             with contextlib.suppress(InvalidProblem):
                 results[name].problem = _extended(graph, results[name].problem, node, name, applied)
                 return results[name]
