@@ -162,6 +162,15 @@ def test_values_in_the_descriptor_stand_in_for_tensors():
     assert kernel(**arrays, src_scales=2, src_zero_points=np.array([4], np.int32)).item() == 36
 
 
+@pytest.mark.parametrize("name", ["src_zero_points", "weights_zero_points"])
+@pytest.mark.parametrize("value", [256, -256, -(2**31)])
+def test_a_zero_point_that_would_cost_exactness_is_refused(name, value):
+    zero_points = (Quantization("src", value=0), Quantization("weights", value=0))
+    problem = Matmul(src_shape=(1, 1), weights_shape=(1, 1), src_type="u8", zero_points=zero_points)
+    with pytest.raises(InvalidTensor, match=f"^{name} of an int8 product must be between -255 and 255, not {value}$"):
+        kernel_for(problem)(**integers(problem) | {name: value})
+
+
 def test_leading_axes_of_size_one_may_be_left_out():
     problem = Matmul(src_shape=(2, 3, 4), weights_shape=(1, 4, 5), bias_type="f32")
     values = integers(problem)

@@ -18,6 +18,8 @@ from tunery.primitives.problem import Problem, Tensors
 from tunery.primitives.results import Choice
 from tunery.primitives.target import Target
 
+MAX_ZERO_POINT = 255  # int8 kernels hold an operand less its zero point in a narrow type
+
 
 class Kernel:
     """Runs one problem in this process. It is thread-safe and needs no client once it exists.
@@ -75,6 +77,8 @@ class Kernel:
             for other in arrays.keys() - {name}:
                 if np.may_share_memory(arrays[name], arrays[other]) and not self._in_place(name, other, arrays):
                     raise InvalidTensor(f"{name} overlaps {other}, and this {self.problem.op} cannot run in place")
+        if getattr(self.problem, "is_integer", False):
+            _check_zero_points(arrays)
         packed = self._plan.pack(arrays)
         return self._plan.bind({name: a for name, a in arrays.items() if self._specs[name].layout != ANY}, packed)
 
@@ -101,6 +105,15 @@ class Kernel:
         for name in names:
             if name not in self._specs:
                 raise InvalidTensor(f"this {self.problem.op} has no tensor {name!r}; it has {', '.join(self._specs)}")
+
+
+def _check_zero_points(arrays: Mapping[str, Any]) -> None:
+    for name in ("src_zero_points", "weights_zero_points"):
+        if name in arrays and (beyond := np.abs(arrays[name].astype(np.int64)) > MAX_ZERO_POINT).any():
+            raise InvalidTensor(
+                f"{name} of an int8 product must be between {-MAX_ZERO_POINT} and {MAX_ZERO_POINT}, "
+                f"not {arrays[name][beyond][0]}"
+            )
 
 
 def _resolved(specs: Tensors, layouts: Mapping[str, str]) -> Tensors:
