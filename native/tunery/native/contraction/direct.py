@@ -23,8 +23,6 @@ _ROWS = (12, 24, 48, 72, 108, 144, 216, 324, 480, 960)
 _PANELS = (1, 2, 4, 8, 16, 64)
 _DEPTHS = (64, 128, 192, 256, 512, 1024)  # in words; the last bounds how long a rounding error can grow
 _STORED_AS = {"f32": "f32", "bf16": "bf16", "u8s8": "u8"}
-# Depthwise int8 runs in f32, which is exact while a sum of this many products of 9-bit values fits 24 bits.
-_EXACT_PRODUCTS = 2**24 // 255**2
 
 
 class Direct(ContractionSolver):
@@ -166,8 +164,15 @@ def _space(problem: Contraction, target: Target) -> Space:
 
 def _form(problem: Contraction, target: Target, layout: str | None = None) -> Form:
     form = usual_form(problem) if layout is None else lower(problem, layout)
-    exact = not problem.is_integer or problem.reduction <= _EXACT_PRODUCTS
-    return form.as_depthwise() if exact and (is_depthwise(form) or form.can_spread(isa_of(target).lanes)) else form
+    side_by_side = is_depthwise(form) or form.can_spread(isa_of(target).lanes)
+    return form.as_depthwise() if side_by_side and _exact_in_f32(problem) else form
+
+
+def _exact_in_f32(problem: Contraction) -> bool:
+    """Depthwise int8 runs in f32, which holds 24 bits. A zero point may lie up to 255 away from zero."""
+    shifted = {entry.tensor for entry in problem.zero_points}
+    largest_product = (510 if "src" in shifted else 255) * (383 if "weights" in shifted else 128)
+    return not problem.is_integer or problem.reduction * largest_product <= 2**24
 
 
 def _spread(problem: Contraction, form: Form) -> dict[str, int] | None:
