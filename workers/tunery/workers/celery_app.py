@@ -8,7 +8,6 @@ import contextlib
 import queue
 import threading
 import time
-import urllib.parse
 from collections.abc import Callable, Iterator
 
 from tunery.primitives.errors import Error
@@ -64,14 +63,15 @@ class Deliveries:
 
 @contextlib.contextmanager
 def celery_engine(broker: str, device: Device) -> Iterator[Deliveries]:
-    url = urllib.parse.urlsplit(broker)
-    if url.scheme not in ("amqp", "amqps"):
-        raise Error("the broker's address must start with amqp:// or amqps://")
+    try:
+        tls = queues.tls_options(broker)
+    except ValueError as error:
+        raise Error(str(error)) from None
     deliveries, own_queue = Deliveries(), queues.queue_for(device.hardware.name, device.threads)
     app = celery.Celery("tunery", broker=broker, set_as_current=False)
+    app.set_default()  # the pool's thread looks its task up in the default app
     app.conf.update(queues.CELERY_SETTINGS, task_queues=[own_queue], task_default_queue=own_queue.name)
-    if url.scheme == "amqps":
-        app.conf.broker_use_ssl = {"server_hostname": url.hostname}  # or any valid certificate would do
+    app.conf.broker_use_ssl = tls
 
     def on_message(*_: object, **__: object) -> None:
         if not deliveries.deliver():
