@@ -13,7 +13,6 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-import tunery
 from tunery.cli.output import note
 from tunery.client.child import CHILD_FLAG, follow_parent
 from tunery.client.errors import ServiceWarning
@@ -94,7 +93,9 @@ def _without_command(words: Sequence[str]) -> int:
         print("\n".join(f"  {name:10} {summary}" for name, (_, summary) in COMMANDS.items()))
         print("\n`tunery COMMAND --help` has a command's options, and `tunery --version` the version.")
     elif words[0] == "--version":
-        print(f"tunery {tunery.__version__}")
+        from importlib.metadata import version
+
+        print(f"tunery {version('tunery')}")
     else:
         note(f"unknown command {words[0]!r}; the commands are {', '.join(COMMANDS)}")
         return MISUSED
