@@ -7,6 +7,7 @@ from tests.workers.solvers import Scripted
 from tunery.primitives.errors import Error
 from tunery.primitives.results import Choice, Trial
 from tunery.workers.task import Task
+from tunery.workers.timing import Burst
 from tunery.workers.tuner import tune
 
 AMPLE = 3600  # the scripted spaces run out long before
@@ -68,6 +69,17 @@ def test_the_search_starts_from_the_old_winner_and_from_hints(scripted, target):
 def test_an_incumbent_is_replaced_only_by_a_gain_beyond_noise(scripted, target, incumbent, winner):
     outcome, _ = run(scripted, solvers.SCRIPTED, target, incumbent=scripted_choice(incumbent, 2))
     assert outcome.answer.choice == scripted_choice(winner, 2)
+
+
+def test_a_lead_that_does_not_repeat_replaces_nothing(scripted, target, monkeypatch):
+    lucky, incumbent, time = scripted_choice(5, 2), scripted_choice(7, 2), scripted.time
+
+    def unlucky_in_the_rematch(entrant, patience, seconds, best, keep):
+        rematch = entrant == lucky and set(keep) == {lucky, incumbent}
+        return Burst((104.0,)) if rematch else time(entrant, patience, seconds, best, keep)
+
+    monkeypatch.setattr(scripted, "time", unlucky_in_the_rematch)
+    assert run(scripted, solvers.SCRIPTED, target, incumbent=incumbent)[0].answer.choice == incumbent
 
 
 @pytest.mark.parametrize(("gain", "layout"), [(2, "ab"), (5, "ba")])

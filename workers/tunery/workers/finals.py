@@ -85,9 +85,15 @@ def _final(
     race.run(seconds / 2, overtime=seconds)
     standings = race.standings()
     finalists = _choices(standings)
-    if not finalists or not trials.check(winner := _pick(race, finalists, standard)):
+    if not finalists:
         return None
-    times = {choice: race.result(choice) for choice in finalists}
+    winner, incumbent = _pick(race, finalists, standard), standard.incumbent
+    challenged = incumbent in finalists and incumbent != winner
+    if incumbent and challenged and not _wins_again(trials, winner, incumbent, seconds / 2):
+        winner = incumbent
+    if not trials.check(winner):
+        return None
+    times = {choice: race.result(choice) for choice in finalists if choice not in trials.failed}
     for choice, burst in times.items():
         trials.record(choice, burst, finalist=True)
     baseline = next((race.result(way).microseconds for way in standings if isinstance(way, str)), None)
@@ -104,6 +110,14 @@ def _pick(race: Race, finalists: list[Choice], standard: Standard) -> Choice:
         if holder is not None and holder in finalists and not race.beats(winner, holder):
             winner = holder
     return winner
+
+
+def _wins_again(trials: Trials, challenger: Choice, incumbent: Choice, seconds: float) -> bool:
+    """The best of many owes part of its lead to luck, also in where its memory lies, so both are bound afresh."""
+    trials.time(incumbent, TURN_SECONDS, keep=())
+    race = Race(trials, [challenger, incumbent])
+    race.run(seconds, overtime=seconds)
+    return incumbent in trials.failed or (challenger not in trials.failed and race.beats(challenger, incumbent))
 
 
 def _keeps_layouts(choice: Choice, standard: Standard) -> bool:
