@@ -74,8 +74,8 @@ def _tune(client: Client, workload: Workload, options: Options, background: bool
     """Returns whether there may be new answers. A model runs without them, so a failure is only a warning."""
     progress = options.progress and not background
     if progress:
-        seconds = len(workload) * options.seconds
-        print(f"tunery: tuning {len(workload)} layers once, in about {seconds:.0f} s", file=sys.stderr, flush=True)
+        layers = f"{len(workload)} layers" if len(workload) > 1 else "a layer"
+        print(f"tunery: tuning {layers} once, with {len(workload) * options.seconds:g} s to measure", file=sys.stderr)
     try:
         job = client.tune(workload, options.seconds, background=background, name="torch.compile")
         try:

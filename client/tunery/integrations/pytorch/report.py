@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves
 from tunery.integrations.pytorch.capture import Captured, Run
 from tunery.integrations.pytorch.compiled import CompiledGraph, Executable
 from tunery.integrations.pytorch.example import Example
-from tunery.integrations.pytorch.layers import name_of
+from tunery.integrations.pytorch.layers import copied, name_of, restrided
 from tunery.integrations.pytorch.options import Options
 from tunery.integrations.pytorch.regions import PyTorchCall
 from tunery.primitives import checks
@@ -118,8 +118,11 @@ class _Clocked(Interpreter):  # type: ignore[misc]
         start = time.perf_counter()
         result = getattr(self, node.op)(node.target, arguments, keywords)
         seconds = time.perf_counter() - start
-        op = getattr(node.target, "__name__", node.target).partition(".")[0]
-        self._profile.record(name_of(node), op, None, _PYTORCH, seconds)
+        if node.target in (restrided, copied, "as_strided"):
+            self._profile.record("between tunery and PyTorch", "layout", None, _PYTORCH, seconds)
+        else:
+            op = getattr(node.target, "__name__", node.target).partition(".")[0]
+            self._profile.record(name_of(node), op, None, _PYTORCH, seconds)
         return result
 
     def _run_region(self, call: Any, *inputs: Any) -> Any:
