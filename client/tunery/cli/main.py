@@ -27,6 +27,8 @@ COMMANDS = {
     "export": ("export", "write stored winners as a bundle or as CSV"),
     "import": ("import_", "store the winners of a bundle"),
     "retune": ("retune", "tune again what an upgrade made stale"),
+    "compare": ("compare", "show what an upgrade made slower, or which machine suits a workload"),
+    "dashboard": ("dashboard", "show the stored results as web pages"),
     "prune": ("prune", "delete old losing trials"),
     "serve": ("serve", "run a server that several programs or machines share"),
     "worker": ("worker", "measure kernels for a server"),

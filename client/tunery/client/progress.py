@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from tunery.client.status import OPEN_STATES, JobStatus, Task
+from tunery.primitives.records import format_time
 from tunery.primitives.wire.fields import one_line
 
 if TYPE_CHECKING:
@@ -13,13 +14,6 @@ if TYPE_CHECKING:
 
 def show_progress(job: "Job", updates: Iterable[JobStatus]) -> None:
     (_show_bar if sys.stderr.isatty() and not job.status.ended else _show_lines)(job, updates)
-
-
-def format_time(microseconds: float) -> str:
-    for unit, scale in (("us", 1), ("ms", 1e3)):
-        if microseconds < 999.5 * scale:
-            return f"{microseconds / scale:.3g} {unit}"
-    return f"{microseconds / 1e6:.2f} s"
 
 
 def _show_lines(job: "Job", updates: Iterable[JobStatus]) -> None:

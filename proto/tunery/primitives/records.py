@@ -35,6 +35,13 @@ def gflops(answer: Answer) -> float | None:
     return answer.problem.flops / answer.microseconds / 1e3 if answer.microseconds and answer.problem.flops else None
 
 
+def format_time(microseconds: float) -> str:
+    for unit, scale in (("us", 1), ("ms", 1e3)):
+        if microseconds < 999.5 * scale:
+            return f"{microseconds / scale:.3g} {unit}"
+    return f"{microseconds / 1e6:.2f} s"
+
+
 def target_record(target: Target) -> dict[str, Any]:
     return {"name": target.name, **dataclasses.asdict(target)}
 

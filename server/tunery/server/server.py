@@ -104,6 +104,8 @@ class Server:
                 Endpoint(settings.listen, *self._handlers, Guard(authenticator, self._observe), credentials)
             )
         self.address = self._endpoints[0].address if settings.listen else self.local_address
+        if settings.dashboard:
+            self._serve_dashboard(settings.dashboard)
         pause = functools.partial(context.stopping.wait, upkeep.PERIOD_SECONDS)
         self._cleanup.callback(context.repeat("upkeep", functools.partial(self._keep_up, chores), pause).join)
         log.info("listening on %s", self.address, extra={"address": self.address, "database": context.database.name})
@@ -126,6 +128,13 @@ class Server:
         self._cleanup.callback(metrics.stop)
         self.metrics_address = metrics.address
         return metrics.observe
+
+    def _serve_dashboard(self, listen: str) -> None:
+        from tunery.server.dashboard import Dashboard
+
+        dashboard = Dashboard(listen, self.local_address, self.authenticator(listen), self._settings)
+        self._cleanup.callback(dashboard.stop)
+        self.dashboard_url = dashboard.url
 
     def _publish(self, broker: str) -> None:
         try:

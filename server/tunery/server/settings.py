@@ -26,6 +26,7 @@ class Settings:
     tls_cert: Location | None = None
     tls_key: Location | None = None
     insecure: bool = False  # allows listening beyond loopback without both TLS and tokens
+    dashboard: str | None = None  # HOST:PORT for the web pages
     metrics: str | None = None  # HOST:PORT for Prometheus
     # For one program: no tokens, no tuning of misses, and its jobs end with it. Its workers get only their tasks.
     private: bool = False

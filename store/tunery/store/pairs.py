@@ -90,7 +90,7 @@ def _is_latest(side: Any) -> Any:
 
 
 def _results(connection: Connection, ids: Sequence[int]) -> dict[int, Result]:
-    query = select(*results.c["id", "key", "task_id", "message"], problems.c.message, targets.c.message)
+    query: Any = select(*results.c["id", "key", "task_id", "message"], problems.c.message, targets.c.message)
     query = query.select_from(results.join(problems).join(targets)).where(results.c.id.in_(ids))
     return {
         number: Result(

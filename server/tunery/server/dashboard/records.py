@@ -1,0 +1,60 @@
+"""Messages as the plain data that several pages show."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from tunery.primitives import wire
+from tunery.primitives.comparison import build_name
+from tunery.primitives.records import answer_record, gflops
+from tunery.proto import results_pb2, tuning_pb2
+from tunery.server.dashboard.query import Data
+
+
+def result_record(result: results_pb2.Result) -> Data:
+    answer = wire.answer_from_result(result)
+    problem, time = answer.problem, result.winner.microseconds
+    return {
+        **answer_record(answer),
+        "key": result.key,
+        "hardware": answer.target.hardware.name,
+        "build": build_of(result.winner.toolchain),
+        "choice": str(answer.choice),
+        "flops": problem.flops,
+        "bytes": problem.nbytes,
+        "gflops": gflops(answer),
+        "gain_over_default": result.winner.default_microseconds / time or None,
+        "gain_over_baseline": result.winner.baseline_microseconds / time or None,
+        "measured_at": answer.measured_at,
+        "superseded": result.superseded,
+    }
+
+
+def job_record(job: tuning_pb2.Job) -> Data:
+    return {
+        **values(job, "id", "name", "owner", "total", "queued", "running", "done", "failed", "cancelled"),
+        "state": wire.enum_name(tuning_pb2.State, job.state),
+        "priority": wire.enum_name(tuning_pb2.Priority, job.priority),
+        "created_at": moment(job, "created_at"),
+        "ended_at": moment(job, "ended_at"),
+        "unserved": [name_of(target) for target in job.unserved],
+    }
+
+
+def values(message: object, *names: str) -> Data:
+    return {name: getattr(message, name) for name in names}
+
+
+def moment(message: Any, name: str) -> datetime | None:
+    return getattr(message, name).ToDatetime(UTC) if message.HasField(name) else None
+
+
+def name_of(target: results_pb2.Target) -> str:
+    return wire.target_from_proto(target).name
+
+
+def class_of(hardware: results_pb2.Hardware) -> str:
+    return wire.hardware_from_proto(hardware).name
+
+
+def build_of(toolchain: results_pb2.Toolchain) -> str:
+    return build_name(wire.toolchain_from_proto(toolchain))
