@@ -1151,6 +1151,9 @@ class GetOverviewRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     TOOLCHAIN_FIELD_NUMBER: builtins.int
+    SKIP_COUNTS_FIELD_NUMBER: builtins.int
+    skip_counts: builtins.bool
+    """only list the targets and toolchains, which is quick in any store"""
     @property
     def toolchain(self) -> tunery.proto.results_pb2.Toolchain:
         """as in ListResultsRequest"""
@@ -1159,9 +1162,10 @@ class GetOverviewRequest(google.protobuf.message.Message):
         self,
         *,
         toolchain: tunery.proto.results_pb2.Toolchain | None = ...,
+        skip_counts: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["toolchain", b"toolchain"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["toolchain", b"toolchain"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["skip_counts", b"skip_counts", "toolchain", b"toolchain"]) -> None: ...
 
 global___GetOverviewRequest = GetOverviewRequest
 

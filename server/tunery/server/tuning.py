@@ -112,7 +112,7 @@ class Tuning:
     def GetOverview(self, request: pb.GetOverviewRequest, call: Call) -> pb.Overview:
         build = wire.build_of(wire.toolchain_from_proto(request.toolchain)) if request.HasField("toolchain") else None
         self._lookups.flush()
-        found = overview.overview(self._database, build, self._context.private_id)
+        found = overview.overview(self._database, build, self._context.private_id, request.skip_counts)
         found.server_version = importlib.metadata.version("tunery")
         return found
 

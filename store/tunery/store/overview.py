@@ -28,25 +28,33 @@ class Backlog(NamedTuple):
     task_ids: list[int]
 
 
-def overview(database: Database, asked_build: str | None = None, server: str | None = None) -> Overview:
+def overview(
+    database: Database, asked_build: str | None = None, server: str | None = None, skip_counts: bool = False
+) -> Overview:
+    counts = {} if skip_counts else _counts(database, asked_build, bool(server))
+    with database.read() as connection:
+        fleet = workers.live(connection, server)
+        found = Overview()
+        for row in connection.execute(select(targets).order_by(targets.c.name)):
+            serving = len(workers.serving(fleet, row.hardware, row.threads))
+            found.targets.add(target=Target.FromString(row.message), workers=serving, **counts.get(row.name, {}))
+        used = select(toolchains.c.message).where(exists().where(results.c.build == toolchains.c.build))
+        found.toolchains.extend(map(Toolchain.FromString, connection.scalars(used.order_by(toolchains.c.name))))
+    return found
+
+
+def _counts(database: Database, asked_build: str | None, private: bool) -> dict[str, dict[str, Any]]:
     counts: dict[str, dict[str, Any]] = collections.defaultdict(dict)
     for (name, state), count in open_tasks(database).items():
         counts[name][state] = count
     with database.read() as connection:
-        is_current = results.c.build == current_build(connection, asked_build, bool(server))
+        is_current = results.c.build == current_build(connection, asked_build, private)
         won = select(results.c.target, func.count(distinct(results.c.key)), func.count(case((is_current, 1))))
         for name, keys, tuned in connection.execute(won.where(IS_WINNER).group_by(results.c.target)):
             counts[name] |= {"tuned": tuned, "stale": keys - tuned}
         for name, count in connection.execute(select(misses.c.target, func.count()).group_by(misses.c.target)):
             counts[name]["missed"] = count
-        fleet = workers.live(connection, server)
-        found = Overview()
-        for row in connection.execute(select(targets).order_by(targets.c.name)):
-            serving = len(workers.serving(fleet, row.hardware, row.threads))
-            found.targets.add(target=Target.FromString(row.message), workers=serving, **counts[row.name])
-        used = select(toolchains.c.message).where(exists().where(results.c.build == toolchains.c.build))
-        found.toolchains.extend(map(Toolchain.FromString, connection.scalars(used.order_by(toolchains.c.name))))
-    return found
+    return counts
 
 
 def open_tasks(database: Database) -> dict[tuple[str, str], int]:

@@ -19,6 +19,7 @@ from tunery.store.paging import Page
 from tunery.store.sql import as_dict
 from tunery.store.tables import IS_WINNER, problems, results, targets, workers
 
+_FEW_PROBLEMS = 2000
 _OTHER = results.alias("other")
 _HAS_RIVAL = exists().where(~_OTHER.c.superseded, _OTHER.c.target == results.c.target, _OTHER.c.key == results.c.key)
 
@@ -31,7 +32,7 @@ def list_results(database: Database, request: ListResultsRequest, private: bool 
         current = current_build(connection, asked, private)
         stale = results.c.build != current
         query = select(*results.c["id", "key", "target", "task_id", "superseded", "message"], stale.label("stale"))
-        query = query.where(*_conditions(request.filter))
+        query = query.where(*_conditions(connection, request.filter))
         if request.needs_retuning or not request.history:
             query = query.where(IS_WINNER)
         if request.needs_retuning:
@@ -84,7 +85,7 @@ def current_build(connection: Connection, asked: str | None, private: bool) -> C
     return case(builds, value=results.c.target, else_=results.c.build) if builds else results.c.build
 
 
-def _conditions(which: ResultFilter) -> list[ColumnElement[bool]]:
+def _conditions(connection: Connection, which: ResultFilter) -> list[ColumnElement[bool]]:
     directions = [wire.enum_name(Direction, value) for value in which.directions]
     types = [wire.enum_name(DataType, value) for value in which.types]
     of_problem = _given(
@@ -103,9 +104,16 @@ def _conditions(which: ResultFilter) -> list[ColumnElement[bool]]:
         (which.keys, results.c.key.in_(which.keys)),
         (which.solvers, results.c.solver.in_(which.solvers)),
         (build, results.c.build == build),
-        (of_problem, exists().where(problems.c.key == results.c.key, *of_problem)),
-        (of_target, exists().where(targets.c.name == results.c.target, *of_target)),
-    )
+        (of_target, results.c.target.in_(select(targets.c.name).where(*of_target))),
+    ) + ([_of_problems(connection, of_problem)] if of_problem else [])
+
+
+def _of_problems(connection: Connection, conditions: Sequence[ColumnElement[bool]]) -> ColumnElement[bool]:
+    """Walking the results in order soon fills a page if many problems match. If few do, it would visit them all."""
+    keys = connection.scalars(select(problems.c.key).where(*conditions).limit(_FEW_PROBLEMS)).all()
+    if len(keys) < _FEW_PROBLEMS:
+        return results.c.key.in_(keys)
+    return exists().where(problems.c.key == results.c.key, *conditions)
 
 
 def _given(*conditions: tuple[object, ColumnElement[bool]]) -> list[ColumnElement[bool]]:

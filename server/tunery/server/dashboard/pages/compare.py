@@ -14,9 +14,9 @@ _RECENT_JOBS = 20
 
 
 def page(service: TuningStub, query: Query) -> Data:
-    overview = service.GetOverview(pb.GetOverviewRequest())
+    overview = service.GetOverview(pb.GetOverviewRequest(skip_counts=True))
     builds = {records.build_of(toolchain): toolchain for toolchain in overview.toolchains}
-    targets = {records.name_of(each.target): each.target for each in overview.targets if each.tuned or each.stale}
+    targets = {records.name_of(each.target): each.target for each in overview.targets}
     jobs = service.ListJobs(pb.ListJobsRequest(page_size=_RECENT_JOBS)).jobs
     sides: dict[str, results_pb2.Toolchain | results_pb2.Target] = {**builds, **targets}
     old, new = query.choice("old", sides), query.choice("new", sides)

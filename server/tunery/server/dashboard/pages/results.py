@@ -23,7 +23,7 @@ def page(service: TuningStub, query: Query) -> Data:
     request = _request(query)
     request.page_size, request.page_token = _PAGE_SIZE, query.text("page")
     found = service.ListResults(request)
-    targets = service.GetOverview(pb.GetOverviewRequest()).targets
+    targets = service.GetOverview(pb.GetOverviewRequest(skip_counts=True)).targets
     return {
         "results": [records.result_record(result) for result in found.results],
         "next_page": found.next_page_token,
