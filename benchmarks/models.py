@@ -125,7 +125,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*", metavar="MODEL", help=f"of {', '.join(MODELS)} (default: all)")
     parser.add_argument("--prepare", action="store_true", help="only fill Inductor's cache and export to ONNX")
     parser.add_argument("--layers", action="store_true", help="also print tunery's time per layer")
-    parser.add_argument("--rounds", type=int, default=12)
+    parser.add_argument("--rounds", type=int, default=10)
     arguments = parser.parse_args()
     if unknown := set(arguments.models) - MODELS.keys():
         parser.error(f"there is no model {unknown.pop()}")
