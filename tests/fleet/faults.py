@@ -134,6 +134,11 @@ class FaultRun(contextlib.ExitStack):
 
         def answered():
             self._users.reverse()
+            for server in self._servers:
+                if server.process.poll() is not None:
+                    # One that starts while the database is away says so and exits, for its supervisor to try again.
+                    assert server.log().splitlines()[-1].startswith("tunery: cannot use the database"), server.log()
+                    server.start()
             try:
                 answers.append(question(self._users[0]))
             except grpc.RpcError as error:

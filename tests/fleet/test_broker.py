@@ -1,5 +1,6 @@
 import contextlib
 import logging
+import math
 import uuid
 from dataclasses import replace
 
@@ -46,6 +47,23 @@ def test_a_queue_holds_a_few_messages_per_worker_and_is_refilled_when_they_are_l
         fitting.delete()
         wait_for(lambda: depth(fitting) >= 4, "messages in a new queue")
         assert (depth(fitting) <= 8, depth(too_small)) == (True, 0)
+
+
+def test_a_message_wakes_the_workers_engine_also_after_the_broker_crashed(rabbitmq, start_server, monkeypatch):
+    from tunery.workers import celery_app
+
+    monkeypatch.setattr(celery_app, "_IDLE_CLAIM_SECONDS", math.inf)
+    target = Target(replace(HARDWARE, model=uuid.uuid4().hex), 2)
+    address = start_server(broker=rabbitmq.url, lease_seconds=3600).address
+    user, worker = User(address), Worker(address, target)
+    with celery_app.celery_engine(rabbitmq.url, target) as engine:
+        for size in range(1, 4):
+            if size == 3:
+                rabbitmq.kill()
+                rabbitmq.start()
+            user.tune(matmul(size), target=target)
+            engine.claimed(False, lambda: None)
+            assert worker.finish(worker.claim())
 
 
 @pytest.mark.parametrize("fault", ["password", "port"])

@@ -30,7 +30,7 @@ def test_the_migrations_build_the_schema_that_the_code_expects(store):
 def test_a_later_schema_is_refused_with_advice(store, any_db):
     with store.database.write() as connection:
         connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
-    with pytest.raises(Conflict, match="pip install --upgrade"):
+    with pytest.raises(Conflict, match="upgrade tunery"):
         Database(any_db)
 
 

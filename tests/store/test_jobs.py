@@ -122,6 +122,16 @@ def test_a_job_fails_only_once_all_its_tasks_have_ended(store):
     assert [(task.state, task.failure) for task in store.tasks(job)] == [(STATE_FAILED, "too large"), (STATE_DONE, "")]
 
 
+def test_a_job_ends_although_its_server_died_right_after_the_last_winner(store, monkeypatch):
+    over, waiting = store.submit(A), store.submit(B)
+    with monkeypatch.context() as dying:
+        dying.setattr(jobs, "settle", lambda *_: None)
+        store.finish(store.claim(store.worker()))
+    assert store.state(over) == "running"
+    jobs.settle_overdue(store.database)
+    assert (store.state(over), store.state(waiting)) == ("done", "queued")
+
+
 def test_what_someone_waits_for_goes_first(store):
     store.submit(A, B, C, priority=jobs.BACKGROUND)
     jobs.cancel(store.database, store.submit(B))

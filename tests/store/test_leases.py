@@ -1,10 +1,12 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.proto.samples import TARGET, matmul
 from tests.server.peers import choice, trial, winner, worker_message
 from tunery.proto.dispatch_pb2 import Lease
 from tunery.proto.results_pb2 import WORKER_STATE_DRAINING
-from tunery.store import endings, leases, trials, workers
+from tunery.store import endings, leases, overview, trials, workers
 from tunery.store.errors import Conflict, NotFound
 from tunery.store.paging import Page
 
@@ -57,6 +59,17 @@ def test_repeated_reports_and_endings_are_stored_once(store):
     assert store.finish(assignment, first=3)
     assert store.finish(assignment, first=3)
     assert (len(store.trials()), len(store.results(history=True))) == (4, 1)
+
+
+def test_calls_that_are_repeated_at_the_same_moment_count_once(store):
+    job, worker = store.submit(A), store.worker()
+    assignment = store.claim(worker)
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(store.finish, [assignment] * 4)) == [True] * 4
+        store.submit(*map(matmul, range(2, 9)))
+        list(threads.map(store.claim, [worker] * 4))
+    assert (store.state(job), len(store.trials()), len(store.results(history=True))) == ("done", 1, 1)
+    assert overview.open_tasks(store.database)[TARGET.name, "running"] == 1
 
 
 def test_a_winner_must_have_been_a_correct_trial(store):

@@ -28,6 +28,7 @@ CELERY_SETTINGS: dict[str, Any] = {
     "task_reject_on_worker_lost": True,
     "task_create_missing_queues": False,
     "task_default_queue_type": "quorum",
+    "worker_cancel_long_running_tasks_on_connection_loss": False,  # a task's lease is with the server
     "worker_prefetch_multiplier": 1,
     "worker_enable_remote_control": False,
     "worker_detect_quorum_queues": True,

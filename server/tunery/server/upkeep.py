@@ -6,7 +6,7 @@ import time
 from tunery.server import presence
 from tunery.server.context import Context, log
 from tunery.server.lookups import Lookups
-from tunery.store import leases, overview
+from tunery.store import jobs, leases, overview
 
 PERIOD_SECONDS = 0.5
 
@@ -25,6 +25,7 @@ class Upkeep:
         if overview.has_queued_tasks(self._context.database):
             self._context.work.send()  # another server may have queued it
         self._expire_leases()
+        jobs.settle_overdue(self._context.database)
         self._lookups.flush()
 
     def retire_dead_servers(self) -> None:

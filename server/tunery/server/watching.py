@@ -1,5 +1,6 @@
 """Follows a job for `WatchJob`, reading only the tasks that can have changed."""
 
+import time
 from collections.abc import Iterator
 
 from tunery.proto.tuning_pb2 import STATE_RUNNING, Job, JobUpdate, Task
@@ -8,7 +9,7 @@ from tunery.server.context import Context
 from tunery.store import progress
 
 _POLL_SECONDS = 0.5
-_LEAST_PAUSE_SECONDS = 0.05
+_SHARE_OF_A_CORE = 0.02  # what following a busy job may cost
 _TASKS_PER_UPDATE = 200
 
 
@@ -18,7 +19,7 @@ def watch(context: Context, job_id: int, call: Call) -> Iterator[JobUpdate]:
     running: dict[int, Task] = {}
     ended: set[int] = set()
     while call.context.is_active():
-        seen = context.progress.count
+        seen, started = context.progress.count, time.thread_time()
         # The job is read first, so that its tasks are at least as far along as it says.
         job = progress.get_job(database, job_id)
         indexes = set(running) | progress.running_indexes(database, job_id) if sent else set(range(job.total))
@@ -38,9 +39,10 @@ def watch(context: Context, job_id: int, call: Call) -> Iterator[JobUpdate]:
         if job.HasField("ended_at"):
             return
         sent = job
-        if context.stopping.wait(_LEAST_PAUSE_SECONDS):
+        pause = (time.thread_time() - started) / _SHARE_OF_A_CORE
+        if context.stopping.wait(min(pause, _POLL_SECONDS)):
             raise ShuttingDown
-        context.progress.wait(seen, _POLL_SECONDS)
+        context.progress.wait(seen, _POLL_SECONDS - pause)
         call.check()
 
 

@@ -1,8 +1,8 @@
 """Opens a database, keeps its schema current, and is the one place where transactions begin and end.
 
-Changes to jobs, tasks and winners are few and short, so they take turns under one lock across all servers: SQLite's
-own, or an advisory lock in PostgreSQL. That leaves no interleaving to reason about. Reads never wait for it, and on
-PostgreSQL neither do trials and heartbeats, which are most of the writes.
+Changes to jobs, tasks and winners take turns under one lock across all servers: SQLite's own, or an advisory lock in
+PostgreSQL. That leaves little interleaving to reason about. Reads never wait for it. On PostgreSQL neither do trials
+and heartbeats, and claims and endings share it, since each concerns one task.
 """
 
 import contextlib
@@ -37,7 +37,7 @@ class Database:
         self.path = Path(str(url.database)) if url.drivername == "sqlite" else None
         self.name = str(self.path or url.set(drivername="postgresql", query={}).render_as_string())  # no password
         self._engine = _sqlite(url) if self.path else _postgresql(url)
-        self._turn = threading.Lock()
+        self._turn, self._shared_turns = threading.Lock(), threading.Semaphore(_CONNECTIONS // 2)
         try:
             with self._opening():
                 self._upgrade()
@@ -66,17 +66,19 @@ class Database:
             raise self._explain(getattr(error, "orig", error)) from None
 
     @contextlib.contextmanager
-    def write(self, *, exclusive: bool = True) -> Iterator[Connection]:
-        """A transaction. One that is not `exclusive` may run beside others."""
-        if self.path:
-            begin = "BEGIN IMMEDIATE"
-        else:
-            begin = f"BEGIN; SELECT pg_advisory_xact_lock({_ADVISORY_LOCK})" if exclusive else "BEGIN"
-        # Threads queue here rather than in the database, where each would hold a connection or poll.
-        with self._turn if exclusive or self.path else contextlib.nullcontext(), self.read() as connection:
-            connection.exec_driver_sql(begin)
+    def write(self, *, shared: bool = False) -> Iterator[Connection]:
+        """A transaction under the lock. On PostgreSQL `shared` ones run beside each other, and must lock their rows."""
+        shared = shared and not self.path
+        begin = f"BEGIN; SELECT pg_advisory_xact_lock{'_shared' * shared}({_ADVISORY_LOCK})"
+        # Threads queue here rather than in the database, where they would poll, or hold connections that reads need.
+        with self._shared_turns if shared else self._turn, self.read() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.path else begin)
             yield connection
             connection.commit()
+
+    def write_aside(self) -> contextlib.AbstractContextManager[Connection]:
+        """For a change that needs no turn. On PostgreSQL it must be one statement, since each commits by itself."""
+        return self.write() if self.path else self.read()
 
     @property
     def lock_directory(self) -> Path | None:

@@ -1,6 +1,6 @@
 """The three ways in which a worker ends an attempt. Each says whether it was accepted, also when it is repeated."""
 
-from sqlalchemy import Connection, bindparam, exists, insert, select, update
+from sqlalchemy import Connection, bindparam, exists, func, insert, select, update
 
 from tunery.proto.dispatch_pb2 import Lease
 from tunery.proto.results_pb2 import Winner, Worker
@@ -10,7 +10,19 @@ from tunery.store.errors import Conflict
 from tunery.store.leases import IS_HELD, UNHELD, lease_parameters
 from tunery.store.similarity import Place
 from tunery.store.sql import NOW, Row
-from tunery.store.tables import DONE, FAILED, IS_WANTED, IS_WINNER, QUEUED, entries, problems, results, tasks, workers
+from tunery.store.tables import (
+    DONE,
+    FAILED,
+    IS_WANTED,
+    IS_WINNER,
+    QUEUED,
+    entries,
+    misses,
+    problems,
+    results,
+    tasks,
+    workers,
+)
 
 _SPENT_BEFORE = select(results.c.seconds).where(
     IS_WINNER, results.c.key == tasks.c.key, results.c.target == tasks.c.target, results.c.build == workers.c.build
@@ -21,10 +33,13 @@ _HELD_TASK = (
         *problems.c["flops", *Place._fields],
         *workers.c["name", "message"],
         _SPENT_BEFORE.scalar_subquery().label("spent_before"),
+        select(func.count()).where(entries.c.task_id == tasks.c.id, IS_WANTED).scalar_subquery().label("waiting"),
+        exists().where(misses.c.key == tasks.c.key, misses.c.target == tasks.c.target).label("missed"),
         NOW.label("now"),
     )
     .select_from(tasks.join(problems).join(workers))
     .where(IS_HELD)
+    .with_for_update(key_share=True, of=tasks)
 )
 _END_TASK = update(tasks).where(IS_HELD).values(state=DONE, ended_at=NOW, **UNHELD)
 _WAITING = (entries.c.task_id == bindparam("task")) & IS_WANTED
@@ -34,26 +49,30 @@ _SATISFY = (
     .values(outcome=DONE, result_id=bindparam("result"))
     .returning(entries.c.job_id)
 )
-_STILL_WAITING = select(exists().where(_WAITING))
 
 
 def finish(database: Database, lease: Lease, winner: Winner) -> bool:
     """Stores the task's end and its winner together. Raises Conflict unless the winner was a correct trial."""
     with database.read() as connection:
-        if leases.is_held(connection, lease) and not trials.was_correct(connection, lease.task_id, winner.choice):
+        if not trials.was_correct(connection, lease.task_id, winner.choice) and leases.is_held(connection, lease):
             raise Conflict("the winner is not among this task's correct trials")
-    with database.write() as connection:
+    with database.write(shared=True) as connection:
         task = connection.execute(_HELD_TASK, lease_parameters(lease)).first()
         if task is None:
             return _has_ended(connection, lease, DONE)
         stamped = _with_provenance(winner, task)
         row = winners.result_row(task._mapping, task.target, task.hardware, stamped)
-        (result_id,) = winners.replace(connection, [row | {"task_id": task.id}])
+        if task.spent_before is not None or task.missed:
+            winners.make_way(connection, [row])
+        (result_id,) = winners.add(connection, [row | {"task_id": task.id}])
         connection.execute(_END_TASK, lease_parameters(lease))
         outcome = {"task": task.id, "spent": stamped.seconds, "forced": task.force, "result": result_id}
-        jobs.settle(connection, connection.scalars(_SATISFY, outcome).all())
-        if connection.scalar(_STILL_WAITING, {"task": task.id}):
+        satisfied = connection.scalars(_SATISFY, outcome).all()
+        if len(satisfied) < task.waiting:
             _follow_up(connection, task)
+    # Only after the commit, or a job's last two tasks could each see the other as open.
+    with database.write_aside() as connection:
+        jobs.settle(connection, satisfied)
     return True
 
 

@@ -19,9 +19,10 @@ from tunery.store.tables import CANCELLED, DONE, FAILED, IS_WANTED, IS_WINNER, Q
 BACKGROUND, INTERACTIVE = 1, 2
 
 _OF_JOB = entries.c.job_id == jobs.c.id
+_IS_OVER = jobs.c.outcome.is_(None) & ~exists().where(_OF_JOB, IS_WANTED)
 _SETTLE = (
     update(jobs)
-    .where(jobs.c.id == bindparam("job"), ~exists().where(_OF_JOB, IS_WANTED))
+    .where(jobs.c.id == bindparam("job"), _IS_OVER)
     .values(outcome=case((exists().where(_OF_JOB, entries.c.outcome == FAILED), FAILED), else_=DONE), ended_at=NOW)
 )
 
@@ -122,6 +123,15 @@ def settle(connection: Connection, job_ids: Iterable[int]) -> None:
     """Ends those of the jobs that want nothing more."""
     if distinct := [{"job": job_id} for job_id in set(job_ids)]:
         connection.execute(_SETTLE, distinct)
+
+
+def settle_overdue(database: Database) -> None:
+    """Ends the jobs whose server died just after it had stored their last winner."""
+    with database.read() as connection:
+        overdue = connection.scalars(select(jobs.c.id).where(_IS_OVER)).all()
+    if overdue:
+        with database.write() as connection:
+            settle(connection, overdue)
 
 
 def cancel(database: Database, job_id: int) -> None:

@@ -1,15 +1,17 @@
 """Hands tasks to workers for a short while, and takes them back from those that fall silent."""
 
+import contextlib
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, exists, insert, or_, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, case, exists, insert, literal_column, or_, select, update
+from sqlalchemy.exc import IntegrityError
 
 from tunery.proto.dispatch_pb2 import Lease
 from tunery.store import jobs as job_store
 from tunery.store.database import Database
 from tunery.store.errors import NotFound
-from tunery.store.sql import NOW, Row
+from tunery.store.sql import NOW
 from tunery.store.tables import FAILED, IS_WANTED, QUEUED, RUNNING, attempts, entries, jobs, tasks, workers
 from tunery.store.workers import IN_FLEET, IS_LIVE, LIVE, STOPPED
 
@@ -18,17 +20,9 @@ MAX_TRIES = 5
 IS_HELD = (tasks.c.id == bindparam("task")) & (tasks.c.attempt == bindparam("try")) & (tasks.c.state == RUNNING)
 UNHELD = {"worker_id": None, "lease_ends_at": None}
 
-_WORKER = (
-    select(*workers.c["id", "host", "hardware", "threads", "build", "state", "server"], tasks.c.id.label("held"))
-    .outerjoin(tasks, tasks.c.worker_id == workers.c.id)
-    .where(workers.c.id == bindparam("worker"))
-)
-_FITS = (
-    select(tasks.c.id)
-    .where(tasks.c.state == QUEUED, tasks.c.hardware == bindparam("class"), tasks.c.threads <= bindparam("most"))
-    .order_by(tasks.c.priority.desc(), tasks.c.id)
-    .limit(1)
-)
+_ASKER, _HOLDING = workers.alias("asker"), tasks.alias("holding")
+_WANTING = (entries.c.task_id == tasks.c.id) & IS_WANTED
+_FOR_ITS_SERVER = exists().where(_WANTING, jobs.c.id == entries.c.job_id, jobs.c.server == _ASKER.c.server)
 _HAS_WORKER_OF_ITS_BUILD = exists().where(
     IS_LIVE,
     IN_FLEET,
@@ -36,10 +30,31 @@ _HAS_WORKER_OF_ITS_BUILD = exists().where(
     workers.c.threads >= tasks.c.threads,
     workers.c.build == tasks.c.build,
 )
-_NEXT_FOR_FLEET = _FITS.where((tasks.c.build == bindparam("its_build")) | ~_HAS_WORKER_OF_ITS_BUILD)
-_WANTING = (entries.c.task_id == tasks.c.id) & IS_WANTED
-_NEXT_FOR_PRIVATE = _FITS.where(
-    exists().where(_WANTING, jobs.c.id == entries.c.job_id, jobs.c.server == bindparam("server"))
+_NEXT_TASK = (
+    select(tasks.c.id)
+    .where(
+        _ASKER.c.state == LIVE,
+        tasks.c.state == QUEUED,
+        tasks.c.hardware == _ASKER.c.hardware,
+        tasks.c.threads <= _ASKER.c.threads,
+        case(
+            (_ASKER.c.server.is_not(None), _FOR_ITS_SERVER.correlate(tasks, _ASKER)),
+            else_=(tasks.c.build == _ASKER.c.build) | ~_HAS_WORKER_OF_ITS_BUILD,
+        ),
+    )
+    .order_by(tasks.c.priority.desc(), tasks.c.id)
+    .limit(literal_column("1"))
+    .correlate(_ASKER)
+)
+_WORKER = (
+    select(_ASKER.c.host, _ASKER.c.build, _HOLDING.c.id.label("held"), _NEXT_TASK.scalar_subquery().label("next"))
+    .select_from(_ASKER.outerjoin(_HOLDING, _HOLDING.c.worker_id == _ASKER.c.id))
+    .where(_ASKER.c.id == bindparam("worker"))
+)
+_LOCK_NEXT_TASK = (
+    select(_NEXT_TASK.with_for_update(skip_locked=True, key_share=True, of=tasks).scalar_subquery())
+    .select_from(_ASKER)
+    .where(_ASKER.c.id == bindparam("worker"), ~exists().where(_HOLDING.c.worker_id == _ASKER.c.id))
 )
 _LEASE_END = NOW + bindparam("lease_seconds")
 _TAKE = (
@@ -78,37 +93,27 @@ def lease_parameters(lease: Lease) -> dict[str, Any]:
 def claim(database: Database, worker_id: str, lease_seconds: float) -> Claim | None:
     """The most urgent, then the oldest task that the worker can serve. One that it still holds counts as lost."""
     with database.read() as connection:
-        worker = _worker(connection, worker_id)
-        if not worker.held and not _next_task(connection, worker):
-            return None
-    with database.write() as connection:
-        worker = _worker(connection, worker_id)
-        if worker.held:
-            _take_back(connection, tasks.c.id == worker.held, "asked for another task without finishing it")
-        if not (task_id := _next_task(connection, worker)):
+        worker = connection.execute(_WORKER, {"worker": worker_id}).first()
+    if worker is None:
+        raise NotFound(f"the worker {worker_id} has not announced itself")
+    if worker.held:
+        with database.write() as connection:
+            _take_back(connection, tasks.c.worker_id == worker_id, "asked for another task without finishing it")
+    elif not worker.next:
+        return None
+    # Of two claims by one worker at once, the unique index on `worker_id` lets one through.
+    with contextlib.suppress(IntegrityError), database.write(shared=True) as connection:
+        if not (task_id := connection.scalar(_LOCK_NEXT_TASK, {"worker": worker_id})):
             return None
         task = connection.execute(_TAKE, {"task": task_id, "worker": worker_id, "lease_seconds": lease_seconds}).one()
         connection.execute(_BEGIN_ATTEMPT, {"task_id": task_id, "attempt": task.attempt, "worker_id": worker_id})
-    return Claim._make((*task, worker.host, worker.build))
-
-
-def _worker(connection: Connection, worker_id: str) -> Row:
-    worker = connection.execute(_WORKER, {"worker": worker_id}).first()
-    if worker is None:
-        raise NotFound(f"the worker {worker_id} has not announced itself")
-    return worker
-
-
-def _next_task(connection: Connection, worker: Row) -> int | None:
-    if worker.state != LIVE:
-        return None
-    where = {"class": worker.hardware, "most": worker.threads, "its_build": worker.build, "server": worker.server}
-    return connection.execute(_NEXT_FOR_PRIVATE if worker.server else _NEXT_FOR_FLEET, where).scalar()
+        return Claim._make((*task, worker.host, worker.build))
+    return None
 
 
 def renew(database: Database, lease: Lease, lease_seconds: float) -> bool:
     """Whether the attempt is still the current one."""
-    with database.write(exclusive=False) as connection:
+    with database.write_aside() as connection:
         return bool(connection.execute(_RENEW, {**lease_parameters(lease), "lease_seconds": lease_seconds}).rowcount)
 
 

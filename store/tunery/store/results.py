@@ -140,5 +140,6 @@ def import_results(database: Database, measured: Sequence[tuple[Answer, Winner]]
             if (key, target, build) in latest and latest[key, target, build]["measured_at"] <= at:
                 del latest[key, target, build]
         if latest:
-            winners.replace(connection, list(latest.values()))
+            winners.make_way(connection, list(latest.values()))
+            winners.add(connection, list(latest.values()))
     return len(latest)

@@ -1,11 +1,13 @@
 """Every measured config. A trial is stored once, under its attempt and its number there, and never changes."""
 
+import functools
 import itertools
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import Connection, bindparam, case, delete, func, select, update
+from sqlalchemy import ARRAY, Connection, bindparam, case, delete, exists, func, select, update
 
 from tunery.primitives import wire
 from tunery.proto.dispatch_pb2 import Lease
@@ -19,6 +21,7 @@ from tunery.store.sql import NOW, insert_new, timestamp
 from tunery.store.tables import attempts, entries, targets, tasks, trials, workers
 
 _CORRECT = "correct"
+_STATUS_NAMES = {status: wire.enum_name(TrialStatus, status) for status in TrialStatus.values()}
 _TASKS_PER_PRUNING = 200
 
 _COUNT, _BEST = bindparam("count", type_=attempts.c.trials.type), bindparam("best", type_=trials.c.microseconds.type)
@@ -31,8 +34,9 @@ _ADVANCE = (
             (attempts.c.best_microseconds > _BEST, _BEST), else_=func.coalesce(attempts.c.best_microseconds, _BEST)
         ),
     )
-    .returning(NOW)
+    .returning(attempts.c.task_id, attempts.c.attempt, NOW.label("reported_at"))
 )
+_REPORTED = ("sequence", "solver", "status", "microseconds", "finalist", "message")
 _CORRECT_ONES = (
     select(trials.c.message)
     .where(trials.c.task_id == bindparam("task"), trials.c.status == _CORRECT, trials.c.solver == bindparam("solver"))
@@ -59,27 +63,43 @@ class Filter:
 
 def report(database: Database, lease: Lease, first_sequence: int, some: Sequence[Trial]) -> bool:
     """Returns whether the attempt is still the current one. Its trials are stored either way."""
-    rows = [
-        {
-            "task_id": lease.task_id,
-            "attempt": lease.attempt,
-            "sequence": sequence,
-            "solver": trial.choice.solver,
-            "status": wire.enum_name(TrialStatus, trial.status),
-            "microseconds": statistics.median(trial.samples) if trial.samples else None,
-            "finalist": trial.finalist,
-            "message": trial.SerializeToString(),
-        }
-        for sequence, trial in enumerate(some, first_sequence)
-    ]
-    times = [row["microseconds"] for row in rows if row["status"] == _CORRECT and row["microseconds"] is not None]
-    advance = {"count": first_sequence + len(rows) if rows else 0, "best": min(times, default=None)}
-    with database.write(exclusive=False) as connection:
-        now = connection.scalar(_ADVANCE, leases.lease_parameters(lease) | advance)
-        if now is None:
-            raise NotFound(f"task {lease.task_id} has no attempt {lease.attempt}")
-        insert_new(connection, trials, [row | {"reported_at": now} for row in rows])
-        return leases.is_held(connection, lease)
+    columns: dict[str, list[Any]] = {
+        "sequence": list(range(first_sequence, first_sequence + len(some))),
+        "solver": [trial.choice.solver for trial in some],
+        "status": [_STATUS_NAMES[trial.status] for trial in some],
+        "microseconds": [statistics.median(trial.samples) if trial.samples else None for trial in some],
+        "finalist": [trial.finalist for trial in some],
+        "message": [trial.SerializeToString() for trial in some],
+    }
+    timed = zip(columns["microseconds"], columns["status"], strict=True)
+    best = min((time for time, status in timed if status == _CORRECT and time is not None), default=None)
+    advance = leases.lease_parameters(lease) | {"count": first_sequence + len(some) if some else 0, "best": best}
+    with database.write_aside() as connection:
+        if database.path is None:
+            arrays = {f"each_{name}": values for name, values in columns.items()}
+            held = connection.scalar(_report_in_one_statement(), advance | arrays)
+        elif attempt := connection.execute(_ADVANCE, advance).first():
+            rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+            insert_new(connection, trials, [row | attempt._asdict() for row in rows])
+            held = leases.is_held(connection, lease)
+        else:
+            held = None
+    if held is None:
+        raise NotFound(f"task {lease.task_id} has no attempt {lease.attempt}")
+    return bool(held)
+
+
+@functools.cache
+def _report_in_one_statement() -> Any:
+    """Reports are most of what a fleet's database does, and each round trip to PostgreSQL costs a switch of threads."""
+    from sqlalchemy.dialects import postgresql  # only a fleet pays for loading it
+
+    attempt = _ADVANCE.cte("attempt")
+    arrays = (
+        func.unnest(bindparam(f"each_{name}", type_=ARRAY(trials.c[name].type, dimensions=1))) for name in _REPORTED
+    )
+    new = postgresql.insert(trials).from_select([*attempt.c.keys(), *_REPORTED], select(attempt, *arrays))
+    return select(exists().where(leases.IS_HELD)).select_from(attempt).add_cte(new.on_conflict_do_nothing().cte("new"))
 
 
 def was_correct(connection: Connection, task_id: int, choice: Choice) -> bool:
@@ -153,6 +173,6 @@ def prune(database: Database, older_than_seconds: float, *, dry_run: bool = Fals
             with database.read() as connection:
                 pruned += connection.execute(select(func.count()).where(losers)).scalar_one()
         else:
-            with database.write(exclusive=False) as connection:
+            with database.write_aside() as connection:
                 pruned += connection.execute(delete(trials).where(losers)).rowcount
     return pruned

@@ -106,9 +106,13 @@ def result_row(problem: Mapping[Any, Any], target: str, hardware: str, winner: W
     }
 
 
-def replace(connection: Connection, rows: Sequence[Mapping[str, Any]]) -> Sequence[int]:
-    """Makes each `result_row` the winner of its key, target and build. Returns the new ids."""
+def make_way(connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Supersedes the winners, and forgets the misses, that each `result_row` is about to replace."""
     places = [{f"of_{name}": row[name] for name in ("key", "target", "build")} for row in rows]
     connection.execute(_SUPERSEDE, places)
     connection.execute(_FORGET_MISS, places)
+
+
+def add(connection: Connection, rows: Sequence[Mapping[str, Any]]) -> Sequence[int]:
+    """Returns the new ids."""
     return connection.scalars(_INSERT, rows).all()

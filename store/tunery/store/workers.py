@@ -46,7 +46,7 @@ def announce(database: Database, worker: Worker, patience: float, server: str | 
         "message": worker.SerializeToString(),
     }
     heard = {"worker": worker.id, "patience": patience, **{f"its_{name}": fixed[name] for name in _FIXED}, **changing}
-    with database.write(exclusive=False) as connection:
+    with database.write_aside() as connection:
         if connection.execute(_HEARD, heard).rowcount:
             return
     with database.write() as connection:

@@ -27,6 +27,6 @@ def upgrade(connection: Connection, database_name: str) -> None:
     if current and current not in {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}:
         raise Conflict(
             f"the database {database_name} has the schema {current}, which is from a later tunery or another program; "
-            "run pip install --upgrade tunery"
+            "upgrade tunery"
         )
     command.upgrade(config, "head")
