@@ -46,7 +46,7 @@ def report(title: str, python: Path, runs: list[list[object]]) -> None:
         comparison = json.loads(done.stdout)
         found += done.returncode == 3
         changes = (each["change"] for each in (comparison, *comparison["problems"]))
-        shown = "  ".join("{ratio:.2f} ({low:.2f} to {high:.2f})".format(**change) for change in changes)
+        shown = "  ".join("{ratio:.2f} ({interval})".format(**change) for change in changes)
         print(f"  exit {done.returncode} in {time.perf_counter() - start:.1f} s: {shown}", flush=True)
     print(f"  slower in {found} of {len(runs)}")
 

@@ -26,7 +26,9 @@ def beside(baseline_microseconds):
         (Pair(answer(100), answer(108)), "inconclusive"),
         (Pair(answer(100), answer(85)), "faster"),
         (Pair(answer(100), answer(115, spread=0.15)), "inconclusive"),
-        (Pair(answer(100, disturbed=True), answer(115)), "inconclusive"),
+        (Pair(answer(100), answer(5000, disturbed=True)), "inconclusive"),
+        (Pair(answer(5000, disturbed=True), answer(100)), "inconclusive"),
+        (Pair(answer(100, disturbed=True), answer(115)), "slower"),
         (Pair(answer(100, **beside(200)), answer(130, **beside(260))), "inconclusive"),
         (Pair(answer(100, **beside(200)), answer(130, **beside(200))), "slower"),
         (Pair(answer(100), answer(101, tile=2), carried=140), "retuning fixes it"),
@@ -35,7 +37,8 @@ def beside(baseline_microseconds):
     ],
 )
 def test_stored_times(pair, verdict):
-    assert compare_stored([pair]).rows[0].verdict == verdict
+    found = compare_stored([pair])
+    assert (found.rows[0].verdict, found.change.verdict) == (verdict, found.rows[0].change.verdict)
 
 
 def test_rows_rank_by_their_effect_on_the_workload():

@@ -65,9 +65,9 @@ def fleet(tmp_path_factory):
         with running([*TUNERY, "worker", "--server", server.address, "--threads=1", f"--name={FORMULA}"]):
             eventually(lambda: list(client.workers()))
             job = client.tune(workload, 0.3, name=MARKUP)
-            answers = job.wait()
+            answers = [replace(answer, disturbed=False, spread=0.0) for answer in job.wait()]
         before = [
-            replace(a, microseconds=a.microseconds / 50, measured_at=a.measured_at - timedelta(1)) for a in answers
+            replace(a, microseconds=a.microseconds * 1e6, measured_at=a.measured_at - timedelta(1)) for a in answers
         ]
         left_behind = replace(before[1], problem=matmul(5))
         client.import_answers(map(of_an_older_build, [*before, left_behind]))

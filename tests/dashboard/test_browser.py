@@ -43,7 +43,7 @@ def test_results_filter_sort_and_lead_to_a_problem(page, fleet):
     page.select_option("[name=hardware]", conv.target.hardware.name)
     page.get_by_role("button", name="Filter").click()
     expect(page.locator("tbody tr")).to_have_count(2)
-    for stale_row in (1, 0):
+    for stale_row in (0, 1):
         page.get_by_role("link", name="Time").click()
         expect(page.locator("tbody tr").nth(stale_row)).to_contain_text("stale")
     page.locator(".chart .point").first.click(force=True)
@@ -83,7 +83,7 @@ def test_the_form_compares_two_builds(page, fleet):
     for name, value in zip(("old", "new", "job"), (*builds, str(fleet.job)), strict=True):
         page.select_option(f"[name={name}]", value)
     page.get_by_role("button", name="Compare").click()
-    expect(page.locator(".badge")).to_have_text(["slower"] * 4)
+    expect(page.locator(".badge")).to_have_text(["faster"] * 4)
     expect(page.locator("thead")).to_contain_text("Old config, new build")
 
 

@@ -41,6 +41,18 @@ class Change:
     def verdict(self) -> str:
         return SLOWER if self.low > 1 else FASTER if self.high < 1 else INCONCLUSIVE
 
+    @property
+    def interval(self) -> str:
+        low, high = f"{self.low - 1:+.0%}", f"{self.high - 1:+.0%}"
+        if self.high == math.inf:
+            return f"at least {low}" if self.low else "unknown"
+        return f"{low} to {high}" if self.low else f"at most {high}"
+
+    @property
+    def record(self) -> dict[str, Any]:
+        high = None if self.high == math.inf else self.high
+        return {"ratio": self.ratio, "low": self.low, "high": high, "interval": self.interval}
+
 
 @dataclass(frozen=True)
 class Pair:
@@ -111,10 +123,12 @@ def compare_stored(
     """A machine can be slow for the whole of a job, so the total gets no narrower an interval than its problems."""
     rows = _ranked(_stored_row(pair, drift) for pair in pairs)
     old, new = totals or _totals(rows)
-    weights = [row.pair.calls * row.times.old for row in rows]
-    down = statistics.fmean((math.log(row.change.ratio / row.change.low) for row in rows), weights)
-    up = statistics.fmean((math.log(row.change.high / row.change.ratio) for row in rows), weights)
-    return Comparison(rows, old, new, Change(new / old, new / old / math.exp(down), new / old * math.exp(up)))
+    # The shares of each side's time that remain if every problem is at the end of its interval.
+    olds, news = ([row.pair.calls * getattr(row.times, side) for row in rows] for side in ("old", "new"))
+    of_new = statistics.fmean((row.change.low / row.change.ratio for row in rows), news)
+    of_old = statistics.fmean((row.change.ratio / row.change.high for row in rows), olds)
+    ratio = new / old
+    return Comparison(rows, old, new, Change(ratio, ratio * of_new, ratio / of_old if of_old else math.inf))
 
 
 def compare_measured(pairs: Sequence[Pair], sittings: Sequence[Sequence[Times]]) -> Comparison:
@@ -140,7 +154,7 @@ def comparison_record(comparison: Comparison) -> dict[str, Any]:
     return {
         "old_microseconds": comparison.old_microseconds,
         "new_microseconds": comparison.new_microseconds,
-        "change": dataclasses.asdict(comparison.change),
+        "change": comparison.change.record,
         "verdict": comparison.change.verdict,
         "problems": [_row_record(row) for row in comparison.rows],
     }
@@ -158,8 +172,8 @@ def _row_record(row: Row) -> dict[str, Any]:
         "new_config": str(new.choice),
         **{f"{name}_microseconds": time for name, time in dataclasses.asdict(row.times).items()},
         "effect_microseconds": row.effect,
-        "change": dataclasses.asdict(row.change),
-        "carried_change": row.carried_change and dataclasses.asdict(row.carried_change),
+        "change": row.change.record,
+        "carried_change": row.carried_change and row.carried_change.record,
         "verdict": row.verdict,
     }
 
@@ -167,7 +181,7 @@ def _row_record(row: Row) -> dict[str, Any]:
 def _stored_row(pair: Pair, drift: float) -> Row:
     old, new = pair.old, pair.new
     assert old.microseconds and new.microseconds
-    margin = math.hypot(math.log1p(drift) * (1 + old.disturbed + new.disturbed), old.spread or 0, new.spread or 0)
+    margin = math.hypot(math.log1p(drift), old.spread or 0, new.spread or 0)
     # The baseline library ran beside each winner. What it lost or gained as well may be the machine's doing.
     machine = 1.0
     if (old.target, old.baseline) == (new.target, new.baseline) and old.baseline_microseconds:
@@ -175,7 +189,9 @@ def _stored_row(pair: Pair, drift: float) -> Row:
 
     def change(ratio: float) -> Change:
         plain, corrected = Change.around(ratio, margin), Change.around(ratio / machine, _LEAST_NOISE)
-        return Change(ratio, min(plain.low, corrected.low), max(plain.high, corrected.high))
+        # Interference only adds time, but any amount of it, so a disturbed time is just an upper bound.
+        low = 0.0 if new.disturbed else min(plain.low, corrected.low)
+        return Change(ratio, low, math.inf if old.disturbed else max(plain.high, corrected.high))
 
     times = Times(old.microseconds, new.microseconds if pair.keeps_config else pair.carried, new.microseconds)
     return Row(pair, times, change(times.new / times.old), change(times.carried / times.old) if times.carried else None)

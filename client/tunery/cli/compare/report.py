@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tunery.cli import output
 from tunery.cli.compare.sides import Paired, Side, name_of
 from tunery.cli.output import note, plural, print_json, print_rows
-from tunery.primitives.comparison import INCONCLUSIVE, Change, Comparison, Row, comparison_record
+from tunery.primitives.comparison import INCONCLUSIVE, Comparison, Row, comparison_record
 from tunery.primitives.records import format_time
 from tunery.primitives.target import Toolchain
 from tunery.primitives.workload import Workload
@@ -40,7 +40,7 @@ def show(found: Comparison, paired: Paired, workload: Workload | None, drift: fl
     rows = [_row(row, names.get(row.pair.old.problem.key), paired.is_upgrade) for row in found.rows]
     print_rows(rows, numbers=_NUMBERS, details=details)
     times, change = f"{format_time(found.old_microseconds)} to {format_time(found.new_microseconds)}", found.change
-    note(f"the workload goes from {times}: {change.ratio - 1:+.1%} ({_interval(change)}), {change.verdict}")
+    note(f"the workload goes from {times}: {change.ratio - 1:+.1%} ({change.interval}), {change.verdict}")
     if paired.unpaired:
         note(f"left out {plural(paired.unpaired, 'problem')} with no winner on one side")
     if drift is not None and paired.is_upgrade and any(row.verdict == INCONCLUSIVE for row in found.rows):
@@ -56,12 +56,8 @@ def _row(row: Row, name: str | None, is_upgrade: bool) -> output.Row:
         "calls": round(row.pair.calls),
         **{column: time and format_time(time) for column, time in {"old": times.old, **new}.items()},
         "change": f"{row.change.ratio - 1:+.1%}",
-        "interval": _interval(row.change),
+        "interval": row.change.interval,
         "effect": ("-" if row.effect < 0 else "+") + format_time(abs(row.effect)),
         "verdict": row.verdict,
         "descriptor": problem,
     }
-
-
-def _interval(change: Change) -> str:
-    return f"{change.low - 1:+.0%} to {change.high - 1:+.0%}"

@@ -1,5 +1,6 @@
 """Checks of single fields of a message, and the names of enum values."""
 
+import functools
 from typing import Any, TypeVar
 
 from google.protobuf.descriptor import EnumDescriptor
@@ -36,6 +37,7 @@ def number(what: str, value: N, least: float = 0, most: float = MAX_NUMBER) -> N
     return value
 
 
+@functools.cache
 def enum_name(enum: Any, value: int) -> str:
     """`enum_name(State, STATE_QUEUED)` is "queued"; the unspecified value is ""."""
     descriptor: EnumDescriptor = getattr(enum, "DESCRIPTOR", enum)

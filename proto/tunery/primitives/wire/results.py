@@ -36,15 +36,18 @@ def choice_to_proto(choice: Choice) -> results_pb2.Choice:
 def choice_from_proto(message: results_pb2.Choice) -> Choice:
     if len(message.config) > MAX_PARAMETERS:
         raise InvalidConfig(f"a config has at most {MAX_PARAMETERS} parameters, not {len(message.config)}")
-    config = {fields.name("a parameter", name): _value(name, message.config[name]) for name in sorted(message.config)}
+    values = message.config
+    config = {fields.name("a parameter", name): _value(name, values[name]) for name in sorted(values)}
     return Choice(fields.name("the solver", message.solver), fields.number("the revision", message.revision), config)
 
 
 def _value(parameter: str, message: results_pb2.Value) -> Value:
+    if number := message.number:  # nearly all are, and servers check thousands of trials a second
+        return number
     kind = message.WhichOneof("kind")
     if kind is None:
         raise InvalidConfig(f"the parameter {parameter!r} has no value")
-    return message.number if kind == "number" else fields.name(parameter, message.name, required=False)
+    return 0 if kind == "number" else fields.name(parameter, message.name, required=False)
 
 
 def trial_to_proto(trial: Trial) -> results_pb2.Trial:
