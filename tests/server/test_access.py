@@ -33,7 +33,7 @@ def scopes_allowed(method):
         return {"admin"}
     if method.name in ("Tune", "RetuneStale", "CancelJob"):
         return {"tune", "admin"}
-    assert method.name.startswith(("Get", "List", "Lookup", "Watch", "ServerReflection"))
+    assert method.name.startswith(("Get", "List", "Lookup", "Pair", "Watch", "ServerReflection"))
     return {"read", "tune", "admin"}
 
 
