@@ -1,6 +1,7 @@
 """Settings that every test shares, and the fixtures that start servers."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,8 @@ from hypothesis import HealthCheck, settings
 
 # libgomp reads this when it loads. Spinning threads would starve the servers and workers that tests start.
 os.environ["OMP_WAIT_POLICY"] = "passive"
+# A shell's background job ignores Ctrl-C, and so would every command that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 pytest_plugins = ["tests.fleet.fixtures"]
 

@@ -201,3 +201,12 @@ class ScriptedCpu(Cpu):
 
     def bench(self, problem, target):
         return ScriptedBench(problem, target)
+
+
+@dataclass(frozen=True)
+class UnsteadyCpu(Cpu):
+    def peaks(self, target):
+        return {"f32": _PEAKS.pop(0)}
+
+
+_PEAKS = [40.0, 100.0, 70.0]

@@ -67,3 +67,9 @@ def test_a_process_that_cannot_start_is_an_error(process, target, monkeypatch):
     monkeypatch.setattr(sys, "executable", "/bin/false")
     with pytest.raises(Error, match="the kernel process exited with status 1"):
         process.open(solvers.matmul(8), target)
+
+
+def test_a_peak_from_a_busy_moment_is_replaced(plugins, monkeypatch):
+    monkeypatch.setattr("tunery.workers.kernel_process._PEAKS_LAST", 0)
+    with KernelProcess(solvers.UnsteadyCpu(**vars(open_device()))) as process:
+        assert [process.peaks(1)["f32"] for _ in range(3)] == [40, 100, 100]

@@ -5,6 +5,8 @@ import re
 from dataclasses import astuple, dataclass
 from functools import cached_property
 
+_FILLER = re.compile(r"\((r|tm)\)|\bprocessor\b|(cpu )?@ [0-9.]{1,8}ghz")
+
 
 @dataclass(frozen=True)
 class Hardware:
@@ -21,7 +23,8 @@ class Hardware:
     def name(self) -> str:
         """A readable id that is safe in a queue name, a URL and a file name."""
         digest = hashlib.sha256(repr(astuple(self)).encode()).hexdigest()[:6]
-        return "-".join([*re.findall(r"[a-z0-9]+", f"{self.model[:48]} {self.isa[:16]}".lower()), digest])
+        model = _FILLER.sub("", self.model.lower())[:48]
+        return "-".join([*re.findall(r"[a-z0-9]+", f"{model} {self.isa[:16].lower()}"), digest])
 
 
 @dataclass(frozen=True)

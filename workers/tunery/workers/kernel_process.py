@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Collection
 from multiprocessing.connection import Connection
 from typing import Any, Self, cast
@@ -20,6 +21,7 @@ from tunery.workers.timing import Burst
 
 _TICK = 0.2  # seconds between looks at a process that has not answered
 _SETUP_PATIENCE = 600.0
+_PEAKS_LAST = 10.0  # seconds
 
 
 class TrialFailed(Exception):
@@ -39,6 +41,7 @@ class KernelProcess:
         self._subject: tuple[Problem, Target] | None = None
         self._loaded = False  # whether the current child holds the subject's data
         self._peaks: dict[int, dict[str, float]] = {}
+        self._peaks_expire: dict[int, float] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -47,9 +50,12 @@ class KernelProcess:
         self._kill()
 
     def peaks(self, threads: int) -> dict[str, float]:
-        if threads not in self._peaks:
+        """The highest so far. They are measured again and again, since a busy moment makes them too low."""
+        if time.monotonic() >= self._peaks_expire.get(threads, 0):
             self.recover()
-            self._peaks[threads] = self._prepare("peaks", Target(self.device.hardware, threads))
+            fresh, known = self._prepare("peaks", Target(self.device.hardware, threads)), self._peaks.get(threads, {})
+            self._peaks[threads] = {name: max(peak, known.get(name, 0)) for name, peak in fresh.items()}
+            self._peaks_expire[threads] = time.monotonic() + _PEAKS_LAST
         return self._peaks[threads]
 
     def open(self, problem: Problem, target: Target) -> None:

@@ -106,6 +106,7 @@ class Worker:
         try:
             task = _task_of(assignment)
             with device_lock(self._device.lock_names, self._check_waiting):
+                self._peaks = self._process.peaks(self._device.threads)
                 outcome = tune(task, self._process, attempt.report)
         except Stopped:
             _log.info("task %d: %s", number, "withdrawn" if attempt.revoked else "given back")

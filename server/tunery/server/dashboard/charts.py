@@ -85,7 +85,7 @@ def _label(*texts: str) -> str:
 
 
 def _axis(title: str, *, log: bool = False, **more: Any) -> Data:
-    return {"title": {"text": title}, **({"type": "log", "tickformat": ",~r", "nticks": 6} if log else {}), **more}
+    return {"title": {"text": title}, **({"type": "log", "tickformat": ",~r", "dtick": "D2"} if log else {}), **more}
 
 
 def _figure(traces: Sequence[Data], x: Data, y: Data) -> Data:
