@@ -16,15 +16,27 @@ struct Run {
   int outputs;
 };
 
+template <DType T, int Outputs>
+TUNERY_INLINE void clamp_and_store(Vec (&sums)[Outputs], const Output& out, Index channel, Index step, int lanes) {
+  if (out.least > -kInfinity)
+    TUNERY_UNROLL for (int i = 0; i < Outputs; ++i) sums[i] = max(broadcast(out.least), sums[i]);
+  if (out.most < kInfinity) TUNERY_UNROLL for (int i = 0; i < Outputs; ++i) sums[i] = min(broadcast(out.most), sums[i]);
+  char* to = out.data + channel * size_of(T);
+  TUNERY_UNROLL for (int i = 0; i < Outputs; ++i, to += step) store<T>(to, sums[i], lanes);
+}
+
 template <DType T, int Taps, int Stride, int Outputs>
 void slide(const Run& run, const Output& out) {
+  // Beside nine products an output, the general epilogue's three operations count.
+  const bool plain = out.type == T && !out.scale && !out.addend && !out.dst_scale && run.outputs == Outputs;
   for (Index channel = 0; channel < run.channels; channel += kLanes) {
     // Only AVX-512 masks for free. Elsewhere the solver takes only whole vectors of channels.
     const int lanes = kLanes == 16 ? int(std::min<Index>(kLanes, run.channels - channel)) : kLanes;
     const char* row = run.src + channel * size_of(T);
     const char* weights = run.weights + channel / kLanes * run.weights_pitch;
     Vec sums[Outputs];
-    TUNERY_UNROLL for (int i = 0; i < Outputs; ++i) sums[i] = Vec{};
+    const Vec start = plain && out.bias ? load(out.bias + channel) : Vec{};
+    TUNERY_UNROLL for (int i = 0; i < Outputs; ++i) sums[i] = start;
     for (Index left = run.tap_rows; left > 0; --left, row += run.src_row_step, weights += Taps * kVecBytes) {
       Vec taps[Taps];
       TUNERY_UNROLL for (int tap = 0; tap < Taps; ++tap) taps[tap] = read<Vec>(weights + tap * kVecBytes);
@@ -40,6 +52,10 @@ void slide(const Run& run, const Output& out) {
             sums[output] = fma(input, taps[tap], sums[output]);
         }
       }
+    }
+    if (plain) {
+      clamp_and_store<T>(sums, out, channel, run.dst_step, lanes);
+      continue;
     }
     const ColumnOutput column(out, channel);
     const auto finish = [&](auto type) TUNERY_INLINE_LAMBDA {
