@@ -75,6 +75,8 @@ def test_every_register_tile_on_and_under_its_edge(types, target):
         f"--conv {NHWC} --dt=s8:s8:f32 mb1ic1ih9oc17kh5ph6",
         # Depthwise.
         f"--conv {NHWC} --attr-post-ops=relu g83mb2ic83ih12oc83kh3ph1",
+        f"--conv {NHWC} --dir=FWD_B --attr-post-ops=clip:-1:1 g48mb1ic48ih16oc48kh3ph1",
+        f"--conv {NHWC} --dir=FWD_B --dt=bf16 g24mb1ic24ih14oc24kh3ph1",
         f"--conv {NHWC} --dir=BWD_D g83mb2ic83ih12oc83kh3ph1sh2",
         f"--conv {NHWC} --dir=BWD_WB g83mb3ic83ih12oc83kh5ph2sh2",
         f"--conv {NHWC} --dt=u8:s8:s8 --attr-zero-points=src:common:9 g35mb1ic35ih9oc35kh3ph1",
@@ -107,6 +109,24 @@ def test_blocking(line, target):
     (problem,) = parse(line)
     for choice in sample_choices(problem, target, 3)[::2]:
         assert_right(problem, target, choice)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--matmul --dt=bf16 1x2501:2501x70",
+        "--matmul --dt=bf16:bf16:f32 --attr-post-ops=sum+relu 13x64:64x131",
+        "--matmul --attr-fpmath=bf16 4x33:33x19",
+        "--conv --dt=bf16 --stag=abx mb1ic7ih3oc50kh3ph1",
+    ],
+)
+@pytest.mark.parametrize("target", TARGETS)
+def test_few_rows_keep_bf16_weights_in_16_bits(line, target):
+    (problem,) = parse(line)
+    space = Direct().space(problem, target)
+    (dot,) = set(space["dot"]) - {"f32"}
+    for tile in space["tile"]:
+        assert_right(problem, target, changed(Direct(), problem, target, dot=dot, tile=tile))
 
 
 def test_every_split_of_the_reduction():

@@ -39,7 +39,7 @@ void narrow_rows(const float* from, const float* offsets, Index rows, Index colu
       const Vec value = load(from + at) - load(offsets + at);
       char* const out = to + at * 4 / elements_per_word(D);
       if constexpr (D == Dot::f32) store<DType::f32>(out, value, lanes);
-      if constexpr (D == Dot::bf16) store<DType::bf16>(out, value, lanes);
+      if constexpr (holds_bf16(D)) store<DType::bf16>(out, value, lanes);
       if constexpr (D == Dot::s16) store_lanes<std::int16_t>(out, round_to_int(value), lanes);
       if constexpr (D == Dot::u8s8) store_lanes<std::uint8_t>(out, round_to_int(value), lanes);
     });
@@ -116,7 +116,7 @@ void Stager::copy(Addresses tensors, char* base, const Box& box, Range channels,
     if (dot_ == Dot::f32 && !zero_points_)
       return load_block(block, rows, columns, reinterpret_cast<float*>(out), pitch / 4);
 #ifdef __AVX512F__
-    const bool stored_as_needed = dot_ == Dot::u8s8 || (dot_ == Dot::bf16 && block.type == DType::bf16);
+    const bool stored_as_needed = dot_ == Dot::u8s8 || (holds_bf16(dot_) && block.type == DType::bf16);
     if (stored_as_needed && block.column_stride == 1)
       return copy_rows(block, rows, columns * element, padded * element, shift(), out, pitch);
 #endif

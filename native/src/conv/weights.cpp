@@ -31,7 +31,7 @@ void pack_words(const float* rows, Index pitch, Index present, Index width, char
       const Vec value = i < present ? load(rows + i * pitch + column) : Vec{};
       if constexpr (D == Dot::f32)
         word = UVec(value);
-      else if constexpr (D == Dot::bf16)
+      else if constexpr (holds_bf16(D))
         word |= round_to_bf16(value) >> 16 << i * kBits;
       else
         word |= (UVec(round_to_int(value)) & ((1u << kBits) - 1)) << i * kBits;

@@ -8,16 +8,19 @@ namespace tunery::TUNERY_ISA {
 
 enum class Dot {
   f32,
-  bf16,  // Pairs; needs AVX-512 BF16.
-  s16,   // Pairs. 8-bit operands are widened to these where there is no VNNI, since nothing then saturates.
-  u8s8,  // Quads, unsigned times signed; needs AVX-512 VNNI.
+  split,  // Pairs of bf16, split into f32 in registers. Slower than f32, but its weights take half the memory.
+  bf16,   // Pairs; needs AVX-512 BF16.
+  s16,    // Pairs. 8-bit operands are widened to these where there is no VNNI, since nothing then saturates.
+  u8s8,   // Quads, unsigned times signed; needs AVX-512 VNNI.
 };
 
 constexpr int elements_per_word(Dot dot) { return dot == Dot::f32 ? 1 : dot == Dot::u8s8 ? 4 : 2; }
+constexpr bool holds_bf16(Dot dot) { return dot == Dot::bf16 || dot == Dot::split; }
 constexpr bool is_integer(Dot dot) { return dot == Dot::s16 || dot == Dot::u8s8; }
 
 inline Dot parse_dot(const std::string& name) {
   if (name == "f32") return Dot::f32;
+  if (name == "split") return Dot::split;
   if (name == "s16") return Dot::s16;
   if (kLanes == 16 && name == "bf16") return Dot::bf16;
   if (kLanes == 16 && name == "u8s8") return Dot::u8s8;
@@ -31,6 +34,7 @@ inline decltype(auto) with_dot(Dot dot, Body&& body) {
   if (dot == Dot::bf16) return body(std::integral_constant<Dot, Dot::bf16>{});
   if (dot == Dot::u8s8) return body(std::integral_constant<Dot, Dot::u8s8>{});
 #endif
+  if (dot == Dot::split) return body(std::integral_constant<Dot, Dot::split>{});
   if (dot == Dot::s16) return body(std::integral_constant<Dot, Dot::s16>{});
   return body(std::integral_constant<Dot, Dot::f32>{});
 }
@@ -40,6 +44,10 @@ template <Dot D>
 TUNERY_INLINE Vec dot(Vec a, Vec b, Vec sum) {
   if constexpr (D == Dot::f32) {
     return fma(a, b, sum);
+  } else if constexpr (D == Dot::split) {
+    const auto low = [](Vec v) { return Vec(UVec(v) << 16); };
+    const auto high = [](Vec v) { return Vec(UVec(v) & 0xffff0000u); };
+    return fma(high(a), high(b), fma(low(a), low(b), sum));
   } else if constexpr (D == Dot::s16) {
 #if defined(__AVX512F__)
     return Vec(UVec(sum) + UVec(_mm512_madd_epi16(__m512i(a), __m512i(b))));

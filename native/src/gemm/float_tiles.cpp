@@ -3,6 +3,7 @@
 namespace tunery::TUNERY_ISA {
 
 template const TileTable& dense_tiles<Dot::f32>();
+template const TileTable& dense_tiles<Dot::split>();
 #ifdef __AVX512F__
 template const TileTable& dense_tiles<Dot::bf16>();
 #endif

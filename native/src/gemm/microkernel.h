@@ -14,6 +14,8 @@ namespace tunery::TUNERY_ISA {
 constexpr int kMaxVectors = kRegisters == 32 ? 4 : 3;
 constexpr int kMaxRows = 8;
 constexpr int max_rows(int vectors) { return std::min(kMaxRows, kRegisters * 3 / 4 / vectors); }
+// Splitting takes twice the registers for the operands, so it cuts a config's tile into lower ones.
+constexpr int max_rows(int vectors, Dot dot) { return dot == Dot::split ? kRegisters / 8 : max_rows(vectors); }
 
 // Pads a pitch, in floats, to an odd number of cache lines, so that a walk with that pitch visits every cache set.
 constexpr Index odd_lines(Index floats) { return (ceil_div(floats, 16) | 1) * 16; }
@@ -63,10 +65,12 @@ class Microkernel {
   Microkernel(const Params& config, Dot dot, bool diagonal)
       : table_(diagonal ? diagonal_tiles()
                         : with_dot(dot, [](auto d) -> const TileTable& { return dense_tiles<decltype(d)::value>(); })),
+        dot_(dot),
         rows_(int(config["tile_rows"].integer())),
         vectors_(int(config["tile_vectors"].integer())) {
     if (vectors_ < 1 || vectors_ > kMaxVectors || rows_ < 1 || rows_ > max_rows(vectors_))
       throw std::invalid_argument("no such register tile");
+    rows_ = std::min(rows_, max_rows(vectors_, dot));
   }
 
   // Columns in a full panel.
@@ -77,7 +81,7 @@ class Microkernel {
   void run(Strip& strip, Index columns, const Row* rows, Index first, Index count) const {
     const int vectors = int(ceil_div(columns, kLanes));
     strip.last_lanes = int(columns - (vectors - 1) * kLanes);
-    const std::uint32_t most = vectors == vectors_ ? rows_ : max_rows(vectors), all = std::uint32_t(count);
+    const std::uint32_t most = vectors == vectors_ ? rows_ : max_rows(vectors, dot_), all = std::uint32_t(count);
     const std::uint32_t tiles = (all + most - 1) / most, height = all / tiles, taller = all % tiles;
     if (taller) table_[vectors - 1][height](strip, rows, first, taller);
     table_[vectors - 1][height - 1](strip, rows, first + taller * (height + 1), tiles - taller);
@@ -85,6 +89,7 @@ class Microkernel {
 
  private:
   const TileTable& table_;
+  Dot dot_;
   int rows_, vectors_;
 };
 

@@ -120,7 +120,7 @@ template <Dot D, bool Diagonal, int... I>
 constexpr TileTable make_tile_table(std::integer_sequence<int, I...>) {
   TileTable table{};
   ((table[I / kMaxRows][I % kMaxRows] =
-        Tile<D, Diagonal, std::min(I % kMaxRows + 1, max_rows(I / kMaxRows + 1)), I / kMaxRows + 1>::run),
+        Tile<D, Diagonal, std::min(I % kMaxRows + 1, max_rows(I / kMaxRows + 1, D)), I / kMaxRows + 1>::run),
    ...);
   return table;
 }

@@ -44,9 +44,13 @@ def is_depthwise(form: Form) -> bool:
     return form.groups > 1 and form.in_channels == form.out_channels == 1
 
 
-def float_dots(problem: Contraction, target: Target) -> tuple[str, ...]:
-    """The products that may run a floating-point problem, the fastest first."""
+def permits_bf16(problem: Contraction) -> bool:
+    """Whether a floating-point problem's operands may be held as bf16."""
     operand = usual_form(problem).operands[DST if problem.direction == BACKWARD_WEIGHTS else SRC].type
     exact = operand == "bf16" and problem.weights_type not in ("s8", "u8")
-    permitted = exact or problem.fpmath in ("bf16", "any")
-    return ("bf16", "f32") if permitted and "bf16" in isa_of(target).dots else ("f32",)
+    return exact or problem.fpmath in ("bf16", "any")
+
+
+def float_dots(problem: Contraction, target: Target) -> tuple[str, ...]:
+    """The products that may run a floating-point problem, the fastest first."""
+    return ("bf16", "f32") if permits_bf16(problem) and "bf16" in isa_of(target).dots else ("f32",)

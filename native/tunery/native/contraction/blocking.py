@@ -8,7 +8,7 @@ from tunery.native.solver import thread_counts
 from tunery.primitives.results import Config, Value
 from tunery.primitives.target import Target
 
-ELEMENTS_PER_WORD = {"f32": 1, "bf16": 2, "s16": 2, "u8s8": 4}
+ELEMENTS_PER_WORD = {"f32": 1, "split": 2, "bf16": 2, "s16": 2, "u8s8": 4}
 
 # Rows x vectors, within the limits of gemm/microkernel.h. The widest comes first.
 _TILES = {32: ("6x4", "5x4", "8x3", "6x3", "8x2", "8x1"), 16: ("4x3", "6x2", "5x2", "8x1")}

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 
 from tunery.native.contraction import blocking
-from tunery.native.contraction.base import ContractionSolver, float_dots, is_depthwise, usual_form
+from tunery.native.contraction.base import ContractionSolver, float_dots, is_depthwise, permits_bf16, usual_form
 from tunery.native.contraction.blocking import ELEMENTS_PER_WORD, ceil_div, ladder
 from tunery.native.contraction.form import SRC, WEIGHTS, Form
 from tunery.native.contraction.layouts import has_few_channels, layout_choices
@@ -22,7 +22,8 @@ from tunery.primitives.target import Target
 _ROWS = (12, 24, 48, 72, 108, 144, 216, 324, 480, 960)
 _PANELS = (1, 2, 4, 8, 16, 64)
 _DEPTHS = (64, 128, 192, 256, 512, 1024)  # in words; the last bounds how long a rounding error can grow
-_STORED_AS = {"f32": "f32", "bf16": "bf16", "u8s8": "u8"}
+_FEW_ROWS = 16
+_STORED_AS = {"f32": "f32", "split": "bf16", "bf16": "bf16", "u8s8": "u8"}
 
 
 class Direct(ContractionSolver):
@@ -86,7 +87,7 @@ class Direct(ContractionSolver):
         cache = target.hardware.l2_bytes // 2
         resident = own_bytes <= cache
         packed_each_run = problem.weights_layout != ANY
-        few_rows = math.prod(form.outputs) <= 16
+        few_rows = math.prod(form.outputs) <= _FEW_ROWS
         # Neighbouring boxes stage the inputs that they share twice, so few large boxes are better.
         has_halo = form.taps > 1 and not _readable_in_place(problem, form, dot)
         spread = _spread(problem, form)
@@ -188,11 +189,19 @@ def _dots(problem: Contraction, target: Target) -> tuple[str, ...]:
     if _form(problem, target).depthwise:
         return ("f32",)
     if not problem.is_integer:
-        return float_dots(problem, target)
+        return _float_dots(problem, target)
     # VNNI can make up for one zero point of the source. Any others are subtracted into 16 bits.
     src = find_quantization(problem.zero_points, "src")
     simple = not find_quantization(problem.zero_points, "weights") and not (src and src.mask)
     return ("u8s8",) if simple and "u8s8" in isa_of(target).dots else ("s16",)
+
+
+def _float_dots(problem: Contraction, target: Target) -> tuple[str, ...]:
+    """Few rows wait for the weights to arrive, so these should stay in 16 bits even without an instruction for them."""
+    dots, rows = float_dots(problem, target), math.prod(_form(problem, target).outputs)
+    if "bf16" in dots or not permits_bf16(problem) or rows > _FEW_ROWS or problem.weights_layout != ANY:
+        return dots
+    return ("split", *dots) if rows <= isa_of(target).registers // 8 else (*dots, "split")
 
 
 def _words(form: Form, dot: str) -> int:
