@@ -1,4 +1,4 @@
-"""How busy one server keeps a fleet. Simulated workers sleep where real ones measure, and make every call that they do.
+"""How busy one server keeps a fleet. Simulated workers sleep where real ones measure, and report through their code.
 
     python -m benchmarks.dispatch [--postgresql] [--workers N] [--tasks-each N]
 
@@ -12,7 +12,9 @@ import itertools
 import statistics
 import sys
 import tempfile
+import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -23,36 +25,48 @@ from tests.fleet import commands
 from tests.fleet.services import PostgreSQL
 from tests.server.peers import Worker
 from tunery.primitives import wire
-from tunery.proto.dispatch_pb2 import FinishTaskRequest
+from tunery.primitives.channel import Endpoint
 from tunery.proto.results_pb2 import Winner
 from tunery.proto.tuning_pb2 import WatchJobRequest
 from tunery.store import tables
 from tunery.store.database import Database
+from tunery.workers.attempt import Attempt
+from tunery.workers.link import Link
 
-TASK_SECONDS, BATCHES, TRIALS_PER_BATCH = 3.0, 5, 20
+TASK_SECONDS, STEPS, TRIALS_PER_STEP = 3.0, 10, 10
 BAR = 0.9
 
 
-def work(worker: Worker, delay: float, tasks: int) -> float:
+def work(worker: Worker, link: Link, delay: float, tasks: int) -> float:
     """The share of its time that the worker was busy."""
-    trials = [wire.trial_to_proto(filled_store.trial(number)) for number in range(TRIALS_PER_BATCH)]
-    winner, last = Winner(choice=trials[0].choice, microseconds=10), (BATCHES - 1) * TRIALS_PER_BATCH
+    trials = [filled_store.trial(number) for number in range(TRIALS_PER_STEP)]
+    winner = Winner(choice=wire.choice_to_proto(trials[0].choice), microseconds=10)
     time.sleep(delay)
-    started = time.perf_counter()
-    for _ in range(tasks):
-        assignment = worker.claim(wait=60)
-        # One heartbeat of each kind falls into a task. A real worker sends them beside its work; these hold it up.
-        holding, renew = worker.hold(assignment)
-        assert renew()
-        worker.Announce(worker.me)
-        for first in range(0, last, TRIALS_PER_BATCH):
-            time.sleep(TASK_SECONDS / BATCHES)
-            assert worker.report(assignment, first, trials)
-        time.sleep(TASK_SECONDS / BATCHES)
-        ending = FinishTaskRequest(lease=assignment.lease, first_sequence=last, trials=trials, winner=winner)
-        assert worker.FinishTask(ending).accepted
-        holding.cancel()
-    return tasks * TASK_SECONDS / (time.perf_counter() - started)
+    with announcing(worker):
+        started = time.perf_counter()
+        for _ in range(tasks):
+            with Attempt(link, worker.claim(wait=60).lease, worker.heartbeat_seconds) as attempt:
+                for _ in range(STEPS):
+                    time.sleep(TASK_SECONDS / STEPS)
+                    for trial in trials:
+                        attempt.report(trial)
+                assert attempt.finish(lambda: None, winner=winner)
+        return tasks * TASK_SECONDS / (time.perf_counter() - started)
+
+
+@contextlib.contextmanager
+def announcing(worker: Worker) -> Iterator[None]:
+    ended = threading.Event()
+
+    def announce() -> None:
+        while not ended.wait(worker.heartbeat_seconds):
+            worker.Announce(worker.me)
+
+    threading.Thread(target=announce).start()
+    try:
+        yield
+    finally:
+        ended.set()
 
 
 def main() -> int:
@@ -69,16 +83,17 @@ def main() -> int:
         user = commands.user_of(server)
         job = user.tune(*itertools.islice(filled_store.problems(0), tasks))
         workers = [Worker(server.address) for _ in range(count)]
+        links = [stack.enter_context(contextlib.closing(Link(Endpoint(server.address)))) for _ in workers]
         with ThreadPoolExecutor(count + 1) as threads:
             threads.submit(list, watching := user.WatchJob(WatchJobRequest(id=job.id)))
             delays = [TASK_SECONDS * index / count for index in range(count)]
             try:
-                shares = list(threads.map(work, workers, delays, [arguments.tasks_each] * count))
+                shares = list(threads.map(work, workers, links, delays, [arguments.tasks_each] * count))
             finally:
                 watching.cancel()
         with Database(db) as database, database.read() as connection:
             stored = connection.scalar(select(func.count()).select_from(tables.trials))
-        assert (user.job(job).done, stored) == (tasks, tasks * BATCHES * TRIALS_PER_BATCH)
+        assert (user.job(job).done, stored) == (tasks, tasks * STEPS * TRIALS_PER_STEP)
     busy = statistics.harmonic_mean(shares)
     print(f"{count} workers finished {tasks} tasks with {stored} trials")
     print(f"busy {busy:.1%} of the time (bar {BAR:.0%}); the least busy worker {min(shares):.1%}")

@@ -98,10 +98,7 @@ class Dispatch:
         first = fields.number("first_sequence", request.first_sequence, 0, _MAX_SEQUENCE)
         request.DiscardUnknownFields()
         for message in request.trials:
-            trial = wire.trial_from_proto(message)
-            message.detail = trial.detail
-            if trial.error is not None:
-                message.error = trial.error
+            wire.clean_trial(message)
         return trials.report(self._database, request.lease, first, request.trials)
 
     def FinishTask(self, request: pb.FinishTaskRequest, call: Call) -> pb.FinishTaskResponse:

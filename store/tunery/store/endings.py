@@ -70,7 +70,10 @@ def finish(database: Database, lease: Lease, winner: Winner) -> bool:
         satisfied = connection.scalars(_SATISFY, outcome).all()
         if len(satisfied) < task.waiting:
             _follow_up(connection, task)
-    # Only after the commit, or a job's last two tasks could each see the other as open.
+        if database.path:
+            jobs.settle(connection, satisfied)
+            return True
+    # Where endings run beside each other, a job's last two tasks could each see the other as open before the commit.
     with database.write_aside() as connection:
         jobs.settle(connection, satisfied)
     return True

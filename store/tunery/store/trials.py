@@ -17,7 +17,7 @@ from tunery.store import leases
 from tunery.store.database import Database
 from tunery.store.errors import NotFound
 from tunery.store.paging import Page
-from tunery.store.sql import NOW, insert_new, timestamp
+from tunery.store.sql import NOW, timestamp
 from tunery.store.tables import attempts, entries, targets, tasks, trials, workers
 
 _CORRECT = "correct"
@@ -67,7 +67,7 @@ def report(database: Database, lease: Lease, first_sequence: int, some: Sequence
         "sequence": list(range(first_sequence, first_sequence + len(some))),
         "solver": [trial.choice.solver for trial in some],
         "status": [_STATUS_NAMES[trial.status] for trial in some],
-        "microseconds": [statistics.median(trial.samples) if trial.samples else None for trial in some],
+        "microseconds": [statistics.median(trial.samples[:]) if trial.samples else None for trial in some],
         "finalist": [trial.finalist for trial in some],
         "message": [trial.SerializeToString() for trial in some],
     }
@@ -79,14 +79,22 @@ def report(database: Database, lease: Lease, first_sequence: int, some: Sequence
             arrays = {f"each_{name}": values for name, values in columns.items()}
             held = connection.scalar(_report_in_one_statement(), advance | arrays)
         elif attempt := connection.execute(_ADVANCE, advance).first():
-            rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-            insert_new(connection, trials, [row | attempt._asdict() for row in rows])
+            values = [value for row in zip(*columns.values(), strict=True) for value in (*attempt, *row)]
+            if values:
+                connection.exec_driver_sql(_insert_in_sqlite(len(some)), tuple(values))
             held = leases.is_held(connection, lease)
         else:
             held = None
     if held is None:
         raise NotFound(f"task {lease.task_id} has no attempt {lease.attempt}")
     return bool(held)
+
+
+def _insert_in_sqlite(rows: int) -> str:
+    """One statement for all rows, since `executemany` hands the interpreter to another thread after each."""
+    names = (*_ADVANCE.exported_columns.keys(), *_REPORTED)
+    row = f"({', '.join('?' * len(names))})"
+    return f"INSERT INTO trials ({', '.join(names)}) VALUES {', '.join([row] * rows)} ON CONFLICT DO NOTHING"
 
 
 @functools.cache

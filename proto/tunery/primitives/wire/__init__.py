@@ -10,6 +10,7 @@ from tunery.primitives.wire.results import (
     check_winner,
     choice_from_proto,
     choice_to_proto,
+    clean_trial,
     trial_from_proto,
     trial_to_proto,
 )
@@ -33,6 +34,7 @@ __all__ = [
     "check_winner",
     "choice_from_proto",
     "choice_to_proto",
+    "clean_trial",
     "enum_name",
     "enum_number",
     "hardware_from_proto",

@@ -1,5 +1,6 @@
 """Choices, trials and answers as messages."""
 
+import functools
 import math
 from datetime import UTC, datetime
 from typing import Any
@@ -34,20 +35,31 @@ def choice_to_proto(choice: Choice) -> results_pb2.Choice:
 
 
 def choice_from_proto(message: results_pb2.Choice) -> Choice:
-    if len(message.config) > MAX_PARAMETERS:
-        raise InvalidConfig(f"a config has at most {MAX_PARAMETERS} parameters, not {len(message.config)}")
+    _check_choice(message)
+    values = sorted(message.config.items())
+    config: dict[str, Value] = {name: value.name if value.HasField("name") else value.number for name, value in values}
+    return Choice(message.solver, message.revision, config)
+
+
+def _check_choice(message: results_pb2.Choice) -> None:
     values = message.config
-    config = {fields.name("a parameter", name): _value(name, values[name]) for name in sorted(values)}
-    return Choice(fields.name("the solver", message.solver), fields.number("the revision", message.revision), config)
+    if len(values) > MAX_PARAMETERS:
+        raise InvalidConfig(f"a config has at most {MAX_PARAMETERS} parameters, not {len(values)}")
+    parameters = tuple(values)
+    _check_names(message.solver, parameters)
+    fields.number("the revision", message.revision)
+    for parameter in parameters:
+        if not (value := values[parameter]).number:
+            if value.WhichOneof("kind") is None:
+                raise InvalidConfig(f"the parameter {parameter!r} has no value")
+            fields.name(parameter, value.name, required=False)
 
 
-def _value(parameter: str, message: results_pb2.Value) -> Value:
-    if number := message.number:  # nearly all are, and servers check thousands of trials a second
-        return number
-    kind = message.WhichOneof("kind")
-    if kind is None:
-        raise InvalidConfig(f"the parameter {parameter!r} has no value")
-    return 0 if kind == "number" else fields.name(parameter, message.name, required=False)
+@functools.lru_cache(maxsize=256)  # a server checks thousands of trials a second, of a few solvers
+def _check_names(solver: str, parameters: tuple[str, ...]) -> None:
+    fields.name("the solver", solver)
+    for parameter in parameters:
+        fields.name("a parameter", parameter)
 
 
 def trial_to_proto(trial: Trial) -> results_pb2.Trial:
@@ -63,15 +75,25 @@ def trial_to_proto(trial: Trial) -> results_pb2.Trial:
 
 
 def trial_from_proto(message: results_pb2.Trial) -> Trial:
-    """An error that is not a number, as a wrong kernel's may be, becomes infinite."""
-    status = fields.name("a trial's status", fields.enum_name(results_pb2.TrialStatus, message.status))
+    clean_trial(message)
+    status, choice = fields.enum_name(results_pb2.TrialStatus, message.status), choice_from_proto(message.choice)
+    error = message.error if message.HasField("error") else None
+    return Trial(choice, status, tuple(message.samples), error, message.detail, message.finalist, message.disturbed)
+
+
+def clean_trial(message: results_pb2.Trial) -> None:
+    """Checks it, puts its detail on one line, and makes an error that is not a number, as a wrong kernel's, infinite."""
+    if not fields.enum_name(results_pb2.TrialStatus, message.status):
+        raise InvalidMessage("a trial's status is missing")
     fields.number("the number of a trial's samples", len(message.samples), 0, MAX_SAMPLES)
-    samples = tuple(fields.number("a sample", sample) for sample in message.samples)
-    error = None
-    if message.HasField("error"):
-        error = math.inf if math.isnan(message.error) else fields.number("an error", message.error, 0, math.inf)
-    choice, detail = choice_from_proto(message.choice), fields.one_line(message.detail)
-    return Trial(choice, status, samples, error, detail, message.finalist, message.disturbed)
+    for sample in message.samples[:]:
+        fields.number("a sample", sample)
+    if math.isnan(message.error):
+        message.error = math.inf
+    fields.number("an error", message.error, 0, math.inf)
+    _check_choice(message.choice)
+    if message.detail:
+        message.detail = fields.one_line(message.detail)
 
 
 def answer_to_proto(answer: Answer) -> results_pb2.Winner:
@@ -97,7 +119,7 @@ def answer_from_proto(message: results_pb2.Winner, problem: Problem, target: Tar
 
 
 def check_winner(message: results_pb2.Winner) -> None:
-    choice_from_proto(message.choice)
+    _check_choice(message.choice)
     _measured(message)
 
 
