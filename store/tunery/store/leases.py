@@ -16,6 +16,7 @@ from tunery.store.tables import FAILED, IS_WANTED, QUEUED, RUNNING, attempts, en
 from tunery.store.workers import IN_FLEET, IS_LIVE, LIVE, STOPPED
 
 MAX_TRIES = 5
+_FRESH = 0.9  # a lease with this share left, as at an attempt's first heartbeat, is not worth a write
 
 IS_HELD = (tasks.c.id == bindparam("task")) & (tasks.c.attempt == bindparam("try")) & (tasks.c.state == RUNNING)
 UNHELD = {"worker_id": None, "lease_ends_at": None}
@@ -72,7 +73,7 @@ _TAKE = (
 )
 _BEGIN_ATTEMPT = insert(attempts).values(started_at=NOW)
 _RENEW = update(tasks).where(IS_HELD).values(lease_ends_at=_LEASE_END)
-_HELD = select(tasks.c.id).where(IS_HELD)
+_TIME_LEFT = select(tasks.c.lease_ends_at - NOW).where(IS_HELD)
 
 
 class Claim(NamedTuple):
@@ -113,12 +114,16 @@ def claim(database: Database, worker_id: str, lease_seconds: float) -> Claim | N
 
 def renew(database: Database, lease: Lease, lease_seconds: float) -> bool:
     """Whether the attempt is still the current one."""
+    with database.read() as connection:
+        left = connection.scalar(_TIME_LEFT, lease_parameters(lease))
+    if left is None or left > _FRESH * lease_seconds:
+        return left is not None
     with database.write_aside() as connection:
         return bool(connection.execute(_RENEW, {**lease_parameters(lease), "lease_seconds": lease_seconds}).rowcount)
 
 
 def is_held(connection: Connection, lease: Lease) -> bool:
-    return connection.scalar(_HELD, lease_parameters(lease)) is not None
+    return connection.scalar(_TIME_LEFT, lease_parameters(lease)) is not None
 
 
 def abandon(database: Database, lease: Lease) -> bool:

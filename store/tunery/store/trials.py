@@ -36,6 +36,7 @@ _ADVANCE = (
     )
     .returning(attempts.c.task_id, attempts.c.attempt, NOW.label("reported_at"))
 )
+_ADVANCE_AND_CHECK = _ADVANCE.returning(exists().where(leases.IS_HELD))
 _REPORTED = ("sequence", "solver", "status", "microseconds", "finalist", "message")
 _CORRECT_ONES = (
     select(trials.c.message)
@@ -78,11 +79,11 @@ def report(database: Database, lease: Lease, first_sequence: int, some: Sequence
         if database.path is None:
             arrays = {f"each_{name}": values for name, values in columns.items()}
             held = connection.scalar(_report_in_one_statement(), advance | arrays)
-        elif attempt := connection.execute(_ADVANCE, advance).first():
+        elif advanced := connection.execute(_ADVANCE_AND_CHECK, advance).first():
+            *attempt, held = advanced
             values = [value for row in zip(*columns.values(), strict=True) for value in (*attempt, *row)]
             if values:
                 connection.exec_driver_sql(_insert_in_sqlite(len(some)), tuple(values))
-            held = leases.is_held(connection, lease)
         else:
             held = None
     if held is None:

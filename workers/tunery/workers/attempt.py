@@ -28,7 +28,7 @@ class Attempt:
         self._link, self._lease, self._heartbeat_seconds = link, lease, heartbeat_seconds
         self.revoked = False  # the task is cancelled, finished or with another worker
         self._unsent: list[results_pb2.Trial] = []
-        self._sent, self._next_report = 0, 0.0
+        self._sent, self._next_report = 0, time.monotonic() + _REPORT_SECONDS
         self._ended = threading.Event()
 
     def __enter__(self) -> Self:
