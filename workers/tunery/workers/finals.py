@@ -12,6 +12,7 @@ from tunery.workers.trials import Trials
 
 _MAX_ENTRANTS = 16
 _FINALISTS = 3
+_GAIN_TO_REPLACE = 0.06  # on a shared machine a smaller lead can last for seconds, and then turn round
 _ENTRANT_BYTES = 1 << 30  # for the packed weights of all entrants
 _PACKING_GROWTH = 4  # what Winograd's transform makes of 3x3 weights
 
@@ -117,7 +118,9 @@ def _wins_again(trials: Trials, challenger: Choice, incumbent: Choice, seconds: 
     trials.time(incumbent, TURN_SECONDS, keep=())
     race = Race(trials, [challenger, incumbent])
     race.run(seconds, overtime=seconds)
-    return incumbent in trials.failed or (challenger not in trials.failed and race.beats(challenger, incumbent))
+    if incumbent in trials.failed:
+        return True
+    return challenger not in trials.failed and race.beats(challenger, incumbent, _GAIN_TO_REPLACE)
 
 
 def _keeps_layouts(choice: Choice, standard: Standard) -> bool:

@@ -42,13 +42,13 @@ class Race:
             self._turns, key=lambda one: sum(statistics.median(self._leads(other, one)) for other in self._turns)
         )
 
-    def beats(self, challenger: Entrant, holder: Entrant) -> bool:
+    def beats(self, challenger: Entrant, holder: Entrant, least_gain: float = LEAST_GAIN) -> bool:
         """Whether the challenger is faster by more than noise."""
         leads = self._leads(challenger, holder)
         lead = statistics.median(leads)
         standard_error = 1.86 * statistics.median(abs(each - lead) for each in leads) / math.sqrt(len(leads))
         unsure = len(leads) < _ENOUGH_ROUNDS or self.result(challenger).disturbed or self.result(holder).disturbed
-        return lead > (_UNSURE_GAIN if unsure else LEAST_GAIN) + standard_error
+        return lead > (_UNSURE_GAIN if unsure else least_gain) + standard_error
 
     def result(self, entrant: Entrant) -> Burst:
         """One sample for each turn, of the undisturbed ones if there are enough."""

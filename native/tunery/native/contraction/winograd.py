@@ -31,6 +31,7 @@ _BLOCK_TILES = (6, 12, 18, 24, 36, 48, 64, 96, 144)
 _PANELS = (1, 2, 4, 8)
 _DEPTHS = (32, 64, 128, 256)
 _LEAST_CHANNELS = 8
+_STRIDED_SLOWDOWN = 1.5  # over what the count of instructions expects, as measured
 
 
 class _Winograd(ContractionSolver):
@@ -50,7 +51,8 @@ class _Winograd(ContractionSolver):
     def cost(self, problem: Contraction, target: Target) -> float:
         form, config = usual_form(problem), self.default(problem, target)
         direct = form.products / isa_of(target).lanes / (2 if float_dots(problem, target)[0] == "bf16" else 1)
-        return expected_instructions(problem, target, int(config["height"]), int(config["width"])) / direct
+        own = expected_instructions(problem, target, int(config["height"]), int(config["width"]))
+        return own / direct * (_STRIDED_SLOWDOWN if max(problem.stride) > 1 else 1)
 
     def _tile_space(self, problem: Contraction) -> Space:
         form = usual_form(problem)
@@ -97,8 +99,8 @@ class Winograd(_Winograd):
             tiles = tile_count(form, height, width)
             weights_bytes = 4 * point_count(form, height, width) * form.in_channels * form.out_channels
             resident = weights_bytes <= 0.7 * target.hardware.l2_bytes
-            # With few tiles to share, threads do better to share the weights.
-            by_columns = not resident and tiles < 40 * threads and form.out_channels >= 32 * threads
+            # With few tiles to share, threads do better to share the weights, though each then transforms every tile.
+            by_columns = not resident and tiles < 40 * threads and form.out_channels >= max(32, 3 * tiles) * threads
             column_parts = threads if by_columns else 1
             tile = blocking.default_tile(target, form.out_channels, column_parts)
             shape: Config = {
