@@ -6,6 +6,7 @@ from tests.proto.samples import TARGET, matmul
 from tests.server.peers import choice, trial, winner, worker_message
 from tunery.proto.dispatch_pb2 import Lease
 from tunery.proto.results_pb2 import WORKER_STATE_DRAINING
+from tunery.server.settings import MAX_TRIALS_PER_REPORT
 from tunery.store import endings, leases, overview, trials, workers
 from tunery.store.errors import Conflict, NotFound
 from tunery.store.paging import Page
@@ -45,6 +46,14 @@ def test_a_renewed_lease_does_not_end(store):
     assignment = store.claim(store.worker(), ALREADY_OVER)
     assert leases.renew(store.database, assignment.lease, 3600)
     assert leases.expire(store.database) == []
+
+
+def test_the_largest_report_is_stored_whole(store):
+    store.submit(A)
+    batch = [trial(tile, 10.0 + tile) for tile in range(MAX_TRIALS_PER_REPORT)]
+    worker = store.worker()
+    assert trials.report(store.database, store.claim(worker).lease, 0, batch)
+    assert list(store.claim(worker).own_trials) == batch
 
 
 def test_repeated_reports_and_endings_are_stored_once(store):

@@ -80,7 +80,7 @@ def report(database: Database, lease: Lease, first_sequence: int, some: Sequence
             arrays = {f"each_{name}": values for name, values in columns.items()}
             held = connection.scalar(_report_in_one_statement(), advance | arrays)
         elif advanced := connection.execute(_ADVANCE_AND_CHECK, advance).first():
-            *attempt, held = advanced
+            attempt, held = advanced[:-1], advanced[-1]
             values = [value for row in zip(*columns.values(), strict=True) for value in (*attempt, *row)]
             if values:
                 connection.exec_driver_sql(_insert_in_sqlite(len(some)), tuple(values))
@@ -93,7 +93,7 @@ def report(database: Database, lease: Lease, first_sequence: int, some: Sequence
 
 def _insert_in_sqlite(rows: int) -> str:
     """One statement for all rows, since `executemany` hands the interpreter to another thread after each."""
-    names = (*_ADVANCE.exported_columns.keys(), *_REPORTED)
+    names = ("task_id", "attempt", "reported_at", *_REPORTED)
     row = f"({', '.join('?' * len(names))})"
     return f"INSERT INTO trials ({', '.join(names)}) VALUES {', '.join([row] * rows)} ON CONFLICT DO NOTHING"
 

@@ -52,7 +52,8 @@ class _Winograd(ContractionSolver):
         form, config = usual_form(problem), self.default(problem, target)
         direct = form.products / isa_of(target).lanes / (2 if float_dots(problem, target)[0] == "bf16" else 1)
         own = expected_instructions(problem, target, int(config["height"]), int(config["width"]))
-        return own / direct * (_STRIDED_SLOWDOWN if max(problem.stride) > 1 else 1)
+        strided = any(axis.stride * axis.divisor > 1 for axis in form.axes[2:])
+        return own / direct * (_STRIDED_SLOWDOWN if strided else 1)
 
     def _tile_space(self, problem: Contraction) -> Space:
         form = usual_form(problem)

@@ -82,7 +82,7 @@ def trial_from_proto(message: results_pb2.Trial) -> Trial:
 
 
 def clean_trial(message: results_pb2.Trial) -> None:
-    """Checks it, puts its detail on one line, and makes an error that is not a number, as a wrong kernel's, infinite."""
+    """Checks it, puts its detail on one line, and makes an error of NaN, as a wrong kernel may have, infinite."""
     if not fields.enum_name(results_pb2.TrialStatus, message.status):
         raise InvalidMessage("a trial's status is missing")
     fields.number("the number of a trial's samples", len(message.samples), 0, MAX_SAMPLES)
