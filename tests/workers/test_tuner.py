@@ -65,18 +65,18 @@ def test_the_search_starts_from_the_old_winner_and_from_hints(scripted, target):
     assert outcome.incumbent.microseconds == 126
 
 
-@pytest.mark.parametrize(("incumbent", "winner"), [(6, 6), (7, 5)])
+@pytest.mark.parametrize(("incumbent", "winner"), [((6, 2), (6, 2)), ((7, 2), (7, 2)), ((5, 3), (5, 2))])
 def test_an_incumbent_is_replaced_only_by_a_gain_beyond_noise(scripted, target, incumbent, winner):
-    outcome, _ = run(scripted, solvers.SCRIPTED, target, incumbent=scripted_choice(incumbent, 2))
-    assert outcome.answer.choice == scripted_choice(winner, 2)
+    outcome, _ = run(scripted, solvers.SCRIPTED, target, incumbent=scripted_choice(*incumbent))
+    assert outcome.answer.choice == scripted_choice(*winner)
 
 
 def test_a_lead_that_does_not_repeat_replaces_nothing(scripted, target, monkeypatch):
-    lucky, incumbent, time = scripted_choice(5, 2), scripted_choice(7, 2), scripted.time
+    lucky, incumbent, time = scripted_choice(5, 2), scripted_choice(5, 3), scripted.time
 
     def unlucky_in_the_rematch(entrant, patience, seconds, best, keep):
         rematch = entrant == lucky and set(keep) == {lucky, incumbent}
-        return Burst((104.0,)) if rematch else time(entrant, patience, seconds, best, keep)
+        return Burst((110.0,)) if rematch else time(entrant, patience, seconds, best, keep)
 
     monkeypatch.setattr(scripted, "time", unlucky_in_the_rematch)
     assert run(scripted, solvers.SCRIPTED, target, incumbent=incumbent)[0].answer.choice == incumbent
