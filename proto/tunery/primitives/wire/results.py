@@ -36,6 +36,10 @@ def choice_to_proto(choice: Choice) -> results_pb2.Choice:
 
 def choice_from_proto(message: results_pb2.Choice) -> Choice:
     _check_choice(message)
+    return _choice(message)
+
+
+def _choice(message: results_pb2.Choice) -> Choice:
     values = sorted(message.config.items())
     config: dict[str, Value] = {name: value.name if value.HasField("name") else value.number for name, value in values}
     return Choice(message.solver, message.revision, config)
@@ -75,8 +79,9 @@ def trial_to_proto(trial: Trial) -> results_pb2.Trial:
 
 
 def trial_from_proto(message: results_pb2.Trial) -> Trial:
+    """Cleans the message too, in place."""
     clean_trial(message)
-    status, choice = fields.enum_name(results_pb2.TrialStatus, message.status), choice_from_proto(message.choice)
+    status, choice = fields.enum_name(results_pb2.TrialStatus, message.status), _choice(message.choice)
     error = message.error if message.HasField("error") else None
     return Trial(choice, status, tuple(message.samples), error, message.detail, message.finalist, message.disturbed)
 
