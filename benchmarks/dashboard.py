@@ -16,7 +16,7 @@ from benchmarks import filled_store
 from tests.dashboard.pages import data, fetch
 from tests.proto.samples import NEW_TOOLCHAIN, OTHER_HARDWARE, TARGET, TOOLCHAIN
 from tests.server import peers
-from tunery.primitives.comparison import build_name
+from tunery.reports.comparison import build_name
 from tunery.server import Server, Settings
 
 OTHER = dataclasses.replace(TARGET, hardware=OTHER_HARDWARE)

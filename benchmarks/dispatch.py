@@ -25,11 +25,11 @@ from tests.fleet import commands
 from tests.fleet.services import PostgreSQL
 from tests.server.peers import Worker
 from tunery.primitives import wire
-from tunery.primitives.channel import Endpoint
 from tunery.proto.results_pb2 import Winner
 from tunery.proto.tuning_pb2 import WatchJobRequest
 from tunery.store import tables
 from tunery.store.database import Database
+from tunery.transport.channel import Endpoint
 from tunery.workers.attempt import Attempt
 from tunery.workers.link import Link
 

@@ -16,7 +16,7 @@ from tests.client.processes import descendants
 from tests.proto.samples import PROBLEMS, TARGET
 from tunery.client import bundle
 from tunery.native.machine import local_target
-from tunery.primitives.records import write_csv
+from tunery.reports.records import write_csv
 
 ANSWER = winner(matmul())
 TEXT = bundle.bundle_text([ANSWER])

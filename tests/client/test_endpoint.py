@@ -3,7 +3,7 @@
 import pytest
 
 import tunery
-from tunery.primitives.channel import Endpoint
+from tunery.transport.channel import Endpoint
 
 
 @pytest.mark.parametrize(

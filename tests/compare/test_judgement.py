@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.proto.samples import TARGET, TOOLCHAIN, matmul
-from tunery.primitives.comparison import Pair, Times, compare_measured, compare_stored
 from tunery.primitives.results import Answer
+from tunery.reports.comparison import Pair, Times, compare_measured, compare_stored
 
 
 def answer(microseconds, tile=1, **fields):

@@ -22,7 +22,7 @@ from tunery.server import tokens
 def queue_of(rabbitmq, target):
     import kombu
 
-    from tunery.proto import queues
+    from tunery.transport import queues
 
     with kombu.Connection(rabbitmq.url) as connection:
         yield queues.queue_for(target.hardware.name, target.threads)(connection.default_channel)

@@ -14,11 +14,11 @@ from tests.workers import solvers
 from tests.workers.processes import has_ended
 from tunery.native.registry import toolchain
 from tunery.primitives import wire
-from tunery.primitives.channel import Endpoint
 from tunery.primitives.errors import Error
 from tunery.primitives.matmul import Matmul
 from tunery.proto import results_pb2, tuning_pb2, tuning_pb2_grpc
 from tunery.server import Server, Settings, tokens
+from tunery.transport.channel import Endpoint
 from tunery.workers.main import run_worker
 
 

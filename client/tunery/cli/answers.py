@@ -7,8 +7,8 @@ from tunery.cli.output import Row, note, plural, print_json, print_rows
 from tunery.client.errors import TuningFailed
 from tunery.client.job import Job
 from tunery.client.status import Task
-from tunery.primitives.records import answer_record, format_time, gflops, target_record
 from tunery.primitives.results import Answer
+from tunery.reports.records import answer_record, format_time, gflops, target_record
 
 _NUMBERS = ("time", "GFLOP/s", "GB/s", "of peak", "vs default", "vs baseline", "error")
 

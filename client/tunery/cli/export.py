@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> None:
     with options.open_client(arguments) as client:
         from tunery.cli.inputs import read_problems
         from tunery.client.bundle import bundle_text
-        from tunery.primitives.records import write_csv
+        from tunery.reports.records import write_csv
 
         workload = read_problems(arguments) if arguments.inputs else None
         answers = list(client.results(workload, hardware=arguments.hardware))

@@ -15,11 +15,11 @@ from tunery.client.files import replace_text
 from tunery.primitives import wire
 from tunery.primitives.errors import Error
 from tunery.primitives.problem import Problem
-from tunery.primitives.records import answer_record
 from tunery.primitives.results import Answer
 from tunery.primitives.target import Hardware, Target, Toolchain
 from tunery.primitives.wire.fields import one_line
 from tunery.readers import parse
+from tunery.reports.records import answer_record
 
 FORMAT = "tunery-bundle"
 VERSION = 1

@@ -14,19 +14,19 @@ from tunery.client.home import home
 from tunery.client.job import Job
 from tunery.client.lookups import Lookups
 from tunery.client.requests import HardwareNames, Problems
-from tunery.client.sources import BundleSource, ImpatientSource, ServerSource, Source
+from tunery.client.sources import BundleSource, CandidateSource, ImpatientSource, ServerSource
 from tunery.client.status import JobStatus, WorkerStatus
 from tunery.native.gpu.hardware import local_gpu
 from tunery.native.kernel import Kernel, build_kernel
 from tunery.native.machine import local_target
 from tunery.native.registry import toolchain
 from tunery.primitives import checks, wire
-from tunery.primitives.channel import Endpoint
 from tunery.primitives.problem import Problem
 from tunery.primitives.results import Answer, Trial
 from tunery.primitives.target import Target
 from tunery.primitives.wire import fields
 from tunery.proto import tuning_pb2
+from tunery.transport.channel import Endpoint
 
 _BATCH = 1000
 _SECONDS_A_DAY = 86400
@@ -172,7 +172,7 @@ class Client:
         request = tuning_pb2.PruneTrialsRequest(older_than_seconds=seconds, dry_run=dry_run)
         return int(self._connection.call("PruneTrials", request).trials)
 
-    def _source(self, timeout: float, tune_misses: bool) -> Source:
+    def _source(self, timeout: float, tune_misses: bool) -> CandidateSource:
         if self.bundle:
             return BundleSource(self.bundle, self.target, self._toolchain)
         if self.server is None:

@@ -12,10 +12,10 @@ import grpc
 
 from tunery.client.embedded import Embedded
 from tunery.client.errors import Refused, Unavailable
-from tunery.primitives.channel import Endpoint
 from tunery.primitives.errors import Error
 from tunery.primitives.wire.fields import one_line
 from tunery.proto.tuning_pb2_grpc import TuningStub
+from tunery.transport.channel import Endpoint
 
 _PATIENT_SECONDS = 600.0
 _PAGE_SIZE = 1000

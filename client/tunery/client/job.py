@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from tunery.client.connection import Connection, Silence, Unreachable
 from tunery.client.errors import ServiceWarning, Timeout, TuningFailed, Unavailable
+from tunery.client.progress import show_progress
 from tunery.client.status import JobStatus, Task
 from tunery.primitives import wire
 from tunery.primitives.problem import Problem
@@ -51,8 +52,6 @@ class Job:
     def wait(self, timeout: float | None = None, *, progress: bool = False) -> list[Answer]:
         """An answer per task. Raises TuningFailed if any has none. `progress` reports on standard error."""
         if progress:
-            from tunery.client.progress import show_progress
-
             show_progress(self, self.watch(timeout))
         else:
             for _ in self.watch(timeout):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from time import monotonic
 
 from tunery.client.candidates import choose
-from tunery.client.sources import Source
+from tunery.client.sources import CandidateSource
 from tunery.primitives.problem import Problem
 from tunery.primitives.results import Answer
 from tunery.primitives.target import Target, Toolchain
@@ -18,7 +18,7 @@ _MOST_ANSWERS = 100_000
 class Lookups:
     """Thread-safe without a lock: threads that miss together each ask, and the last answer stays."""
 
-    def __init__(self, source: Source, target: Target, toolchain: Toolchain) -> None:
+    def __init__(self, source: CandidateSource, target: Target, toolchain: Toolchain) -> None:
         self._source = source
         self._target = target
         self._toolchain = toolchain

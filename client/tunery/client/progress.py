@@ -2,21 +2,27 @@
 
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from tunery.client.status import OPEN_STATES, JobStatus, Task
-from tunery.primitives.records import format_time
 from tunery.primitives.wire.fields import one_line
-
-if TYPE_CHECKING:
-    from tunery.client.job import Job
+from tunery.reports.records import format_time
 
 
-def show_progress(job: "Job", updates: Iterable[JobStatus]) -> None:
+class Watched(Protocol):
+    """What is read of a job after each update."""
+
+    status: JobStatus
+
+    @property
+    def tasks(self) -> list[Task]: ...
+
+
+def show_progress(job: Watched, updates: Iterable[JobStatus]) -> None:
     (_show_bar if sys.stderr.isatty() and not job.status.ended else _show_lines)(job, updates)
 
 
-def _show_lines(job: "Job", updates: Iterable[JobStatus]) -> None:
+def _show_lines(job: Watched, updates: Iterable[JobStatus]) -> None:
     shown: set[int] = set()
     for status in updates:
         for index, task in enumerate(job.tasks):
@@ -26,7 +32,7 @@ def _show_lines(job: "Job", updates: Iterable[JobStatus]) -> None:
                     print(f"[{len(shown)}/{status.total}] {_describe(task)}", file=sys.stderr, flush=True)
 
 
-def _show_bar(job: "Job", updates: Iterable[JobStatus]) -> None:
+def _show_bar(job: Watched, updates: Iterable[JobStatus]) -> None:
     from rich import console, progress, table
 
     current = table.Column(no_wrap=True, overflow="ellipsis", ratio=1)

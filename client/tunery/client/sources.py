@@ -22,7 +22,7 @@ _SECONDS_PER_PROBLEM = 0.01  # added to the deadline, since a miss costs the ser
 _CALLERS_FAULTS = ("UNAUTHENTICATED", "PERMISSION_DENIED", "INVALID_ARGUMENT")
 
 
-class Source(Protocol):
+class CandidateSource(Protocol):
     def offers(self, problems: Sequence[Problem]) -> dict[str, Offers]:
         """Ranked candidates by key. A key is absent where the source cannot say."""
 

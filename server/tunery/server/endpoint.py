@@ -7,7 +7,6 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2, reflection_pb2_grpc
 
-from tunery.primitives.channel import MAX_MESSAGE_BYTES
 from tunery.primitives.errors import Error
 from tunery.proto import dispatch_pb2, dispatch_pb2_grpc, tuning_pb2, tuning_pb2_grpc
 from tunery.server import dispatch, tuning
@@ -15,6 +14,7 @@ from tunery.server.calls import Guard
 from tunery.server.listening import UNIX, Address
 from tunery.server.settings import MAX_CONCURRENT_CALLS
 from tunery.server.tokens import READ
+from tunery.transport.channel import MAX_MESSAGE_BYTES
 
 _TUNING = tuning_pb2.DESCRIPTOR.services_by_name["Tuning"]
 _DISPATCH = dispatch_pb2.DESCRIPTOR.services_by_name["Dispatch"]

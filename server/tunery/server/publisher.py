@@ -12,9 +12,9 @@ import celery
 import kombu
 
 from tunery.primitives.errors import Error
-from tunery.proto import queues
 from tunery.server.context import Context
 from tunery.store import overview
+from tunery.transport import queues
 
 _MESSAGES_PER_WORKER = 4
 _POLL_SECONDS = 1.0

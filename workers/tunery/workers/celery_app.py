@@ -17,7 +17,7 @@ from tunery.workers.link import TICK
 try:
     import celery.worker.state
 
-    from tunery.proto import queues
+    from tunery.transport import queues
 except ImportError:
     raise Error("a broker needs Celery: install tunery[fleet]") from None
 

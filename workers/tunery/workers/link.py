@@ -8,9 +8,9 @@ from typing import Any
 
 import grpc
 
-from tunery.primitives.channel import Endpoint
 from tunery.primitives.errors import Error
 from tunery.proto import dispatch_pb2_grpc
+from tunery.transport.channel import Endpoint
 
 _log = logging.getLogger("tunery.workers")
 

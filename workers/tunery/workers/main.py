@@ -6,7 +6,7 @@ from pathlib import Path
 
 import threadpoolctl
 
-from tunery.primitives.channel import Endpoint
+from tunery.transport.channel import Endpoint
 from tunery.workers.cores import parse_cores, pin_process
 from tunery.workers.devices.registry import open_device
 from tunery.workers.link import Link

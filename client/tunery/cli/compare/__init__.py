@@ -27,8 +27,8 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     from tunery.cli.compare import report, sides
     from tunery.cli.inputs import read_problems
-    from tunery.primitives import comparison
     from tunery.primitives.wire import fields
+    from tunery.reports import comparison
 
     if arguments.old is None:
         report.show_choices(sides.choices(arguments), as_json=arguments.json)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from tunery.cli import output
 from tunery.cli.compare.sides import Paired, Side, name_of
 from tunery.cli.output import note, plural, print_json, print_rows
-from tunery.primitives.comparison import INCONCLUSIVE, Comparison, Row, comparison_record
-from tunery.primitives.records import format_time
 from tunery.primitives.target import Toolchain
 from tunery.primitives.workload import Workload
+from tunery.reports.comparison import INCONCLUSIVE, Comparison, Row, comparison_record
+from tunery.reports.records import format_time
 
 _NUMBERS = ("calls", "old", "old config, new build", "retuned", "new", "change", "interval", "effect")
 

@@ -14,13 +14,13 @@ from tunery.client.embedded import Embedded
 from tunery.client.requests import hardware_names
 from tunery.native.registry import toolchain
 from tunery.primitives import wire
-from tunery.primitives.channel import Endpoint
-from tunery.primitives.comparison import Pair, build_name
 from tunery.primitives.errors import Error
 from tunery.primitives.results import Answer
 from tunery.primitives.target import Target, Toolchain
 from tunery.primitives.workload import Workload
 from tunery.proto.tuning_pb2 import GetOverviewRequest, PairResultsRequest
+from tunery.reports.comparison import Pair, build_name
+from tunery.transport.channel import Endpoint
 
 Side = Toolchain | Target
 

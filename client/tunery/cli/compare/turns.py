@@ -18,8 +18,8 @@ from typing import Any
 
 from tunery.cli.output import note, plural
 from tunery.client.bundle import write_bundle
-from tunery.primitives.comparison import Comparison, Pair, Times, compare_measured
 from tunery.primitives.errors import Error
+from tunery.reports.comparison import Comparison, Pair, Times, compare_measured
 from tunery.workers.devices.registry import open_device
 from tunery.workers.lock import device_lock
 

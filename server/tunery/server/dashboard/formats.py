@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from tunery.primitives.records import format_time
+from tunery.reports.records import format_time
 
 _AGES = ((86400, "d"), (3600, "h"), (60, "min"))
 

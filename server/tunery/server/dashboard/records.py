@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from tunery.primitives import wire
-from tunery.primitives.comparison import build_name
-from tunery.primitives.records import answer_record, gflops
 from tunery.proto import results_pb2, tuning_pb2
+from tunery.reports.comparison import build_name
+from tunery.reports.records import answer_record, gflops
 from tunery.server.dashboard.query import Data
 
 

@@ -5,7 +5,6 @@ import threading
 
 import uvicorn
 
-from tunery.primitives.channel import Endpoint
 from tunery.primitives.errors import Error
 from tunery.proto.tuning_pb2_grpc import TuningStub
 from tunery.server.dashboard.access import Gate
@@ -13,6 +12,7 @@ from tunery.server.dashboard.app import create_app
 from tunery.server.listening import Address
 from tunery.server.settings import Settings
 from tunery.server.tokens import Authenticator
+from tunery.transport.channel import Endpoint
 
 _MAX_CONNECTIONS = 512
 _GRACE_SECONDS = 2

@@ -13,7 +13,7 @@ from tunery.primitives.conv import Conv
 from tunery.primitives.dtypes import FLOAT_TYPES, INT8_TYPES
 from tunery.primitives.problem import TensorSpec
 from tunery.workers.check.ball import UNIT, Ball
-from tunery.workers.check.data import Arrays, Source, as_reals
+from tunery.workers.check.data import Arrays, Sampler, as_reals
 from tunery.workers.check.expectation import Expectation
 from tunery.workers.reference import contraction as reference
 from tunery.workers.reference.arithmetic import Reals, stored
@@ -41,14 +41,14 @@ def relative_bound(problem: Contraction, terms: int) -> float:
     return min(max(_LEAST_BOUND, accumulated), _LARGEST_BOUND) + 2 * _OPERAND_UNIT[problem.fpmath]
 
 
-def prepare(problem: Contraction, source: Source) -> tuple[Arrays, dict[str, Expectation]]:
+def prepare(problem: Contraction, sampler: Sampler) -> tuple[Arrays, dict[str, Expectation]]:
     """Inputs, with the old dst if it is read, and what they must give."""
-    arrays = _inputs(problem, source)
+    arrays = _inputs(problem, sampler)
     operands = as_reals(arrays)
     first, second = reference.factors(problem, operands)
     total = reference.product(problem, first, second)
     if problem.reads_dst:
-        arrays["dst"] = _old_dst(problem, operands, total, source)
+        arrays["dst"] = _old_dst(problem, operands, total, sampler)
         operands["dst"] = arrays["dst"].astype(np.float64)
     precision = accumulator_type(problem)
     balls = {name: Ball(values, None, precision) for name, values in operands.items()}
@@ -59,7 +59,7 @@ def prepare(problem: Contraction, source: Source) -> tuple[Arrays, dict[str, Exp
             ball = Ball(sums, radius, precision)
             return ball if stores_sums else reference.finish(problem, balls, ball.rounded())
 
-        if source.whole or problem.is_integer:
+        if sampler.whole or problem.is_integer:
             return Expectation(finish(None), problem.outputs[name].type)
         bound, deviation = relative_bound(problem, terms), term_size * math.sqrt(terms)
         worst, typical = finish(_peak(problem) * bound * deviation), finish(bound * _rms(sums))
@@ -83,18 +83,20 @@ def _rms(values: NDArray[Any]) -> float:
     return math.sqrt(float(flat @ flat) / flat.size)
 
 
-def _inputs(problem: Contraction, source: Source) -> Arrays:
+def _inputs(problem: Contraction, sampler: Sampler) -> Arrays:
     """Scaled so that results are neither lost under the bias nor saturated by an activation or by their type."""
     specs = problem.inputs
-    arrays = {f"{entry.tensor}_zero_points": source.zero_points(problem, entry.tensor) for entry in problem.zero_points}
+    arrays = {
+        f"{entry.tensor}_zero_points": sampler.zero_points(problem, entry.tensor) for entry in problem.zero_points
+    }
     integer_dst = next(iter(problem.outputs.values())).type not in FLOAT_TYPES
     for entry in problem.scales:
         size = 1 / _INTEGER_DEVIATION if entry.tensor == "dst" and integer_dst else 1.0
-        arrays[f"{entry.tensor}_scales"] = source.scales(specs[f"{entry.tensor}_scales"], size)
-    small = source.whole or (problem.is_integer and problem.reduction > _LONGEST_FULL_RANGE)
-    arrays |= (_small_factors if small else _full_factors)(problem, source, arrays)
+        arrays[f"{entry.tensor}_scales"] = sampler.scales(specs[f"{entry.tensor}_scales"], size)
+    small = sampler.whole or (problem.is_integer and problem.reduction > _LONGEST_FULL_RANGE)
+    arrays |= (_small_factors if small else _full_factors)(problem, sampler, arrays)
     first, second = list(specs)[:2]
-    arrays[first] = source.periodic(arrays[first])
+    arrays[first] = sampler.periodic(arrays[first])
     deviation = math.prod(map(_rms, reference.factors(problem, as_reals(arrays)))) * math.sqrt(problem.reduction) or 1.0
     wanted = _INTEGER_DEVIATION if integer_dst and "dst_scales" not in specs else 1.0
     adjustable = (name for name in ("weights_scales", "src_scales", second, first) if name in specs)
@@ -103,20 +105,20 @@ def _inputs(problem: Contraction, source: Source) -> Arrays:
         arrays[name] = stored(arrays[name].astype(np.float32) * gain, specs[name].type)
         deviation *= gain
     if "bias" in specs:
-        arrays["bias"] = source.values(specs["bias"], min(deviation, 1e4) / 2)
-    return arrays | source.binary_operands(problem, min(deviation, 1e4))
+        arrays["bias"] = sampler.values(specs["bias"], min(deviation, 1e4) / 2)
+    return arrays | sampler.binary_operands(problem, min(deviation, 1e4))
 
 
-def _full_factors(problem: Contraction, source: Source, arrays: Arrays) -> Arrays:
+def _full_factors(problem: Contraction, sampler: Sampler, arrays: Arrays) -> Arrays:
     specs = dict(itertools.islice(problem.inputs.items(), 2))
-    factors = {n: source.full_range(s) if s.type in INT8_TYPES else source.values(s) for n, s in specs.items()}
+    factors = {n: sampler.full_range(s) if s.type in INT8_TYPES else sampler.values(s) for n, s in specs.items()}
     if problem.is_integer and (zero_points := quantization(problem, arrays, "weights", "zero_points")) is not None:
         # Sums saturate unless one of their factors has no mean.
         factors["weights"] = stored(factors["weights"] + zero_points.astype(np.int32), problem.weights_type)
     return factors
 
 
-def _small_factors(problem: Contraction, source: Source, arrays: Arrays) -> Arrays:
+def _small_factors(problem: Contraction, sampler: Sampler, arrays: Arrays) -> Arrays:
     """Partial sums walk at random, and stay exact in the accumulator up to sixteen of their deviations."""
     specs = dict(itertools.islice(problem.inputs.items(), 2))
     terms = problem.reduction
@@ -128,25 +130,25 @@ def _small_factors(problem: Contraction, source: Source, arrays: Arrays) -> Arra
     factors = {}
     for name, spec in specs.items():
         if (zero_points := quantization(problem, arrays, name, "zero_points")) is not None:
-            factors[name] = source.nonzero(spec, most, signed=True) + zero_points
+            factors[name] = sampler.nonzero(spec, most, signed=True) + zero_points
         else:  # two values at least, or a wrong address would read the right number
-            factors[name] = source.nonzero(spec, max(most, 2) if spec.type == "u8" else most)
+            factors[name] = sampler.nonzero(spec, max(most, 2) if spec.type == "u8" else most)
     if room < _SQUARE_OF_ONES:
         thinned = next((name for name in reversed(specs) if specs[name].type in FLOAT_TYPES), "weights")
-        factors[thinned] = factors[thinned] * (source.uniform(specs[thinned].shape, 0, 1) < room / _SQUARE_OF_ONES)
+        factors[thinned] = factors[thinned] * (sampler.uniform(specs[thinned].shape, 0, 1) < room / _SQUARE_OF_ONES)
     return {name: stored(values, specs[name].type) for name, values in factors.items()}
 
 
-def _old_dst(problem: Contraction, operands: Arrays, total: Reals, source: Source) -> NDArray[Any]:
+def _old_dst(problem: Contraction, operands: Arrays, total: Reals, sampler: Sampler) -> NDArray[Any]:
     """Half of a real one nearly cancels what it is added to, which exposes any rounding before the sum."""
     spec = problem.outputs["dst"]
     index, post_op = next((index, op) for index, op in enumerate(problem.post_ops) if isinstance(op, Sum))
     if spec.type in INT8_TYPES:
-        return source.full_range(spec, 255 if post_op.dtype or not source.whole else 16)
-    plain = source.values(TensorSpec(spec.shape, spec.type), 1.0 if spec.type in FLOAT_TYPES else _INTEGER_DEVIATION)
-    if source.whole or not post_op.scale:
+        return sampler.full_range(spec, 255 if post_op.dtype or not sampler.whole else 16)
+    plain = sampler.values(TensorSpec(spec.shape, spec.type), 1.0 if spec.type in FLOAT_TYPES else _INTEGER_DEVIATION)
+    if sampler.whole or not post_op.scale:
         return plain
     before = apply_post_ops(problem.post_ops[:index], operands, reference.before_post_ops(problem, operands, total))
-    cancelling = before * source.uniform(spec.shape, -0.99, -0.98) / post_op.scale + post_op.zero_point
+    cancelling = before * sampler.uniform(spec.shape, -0.99, -0.98) / post_op.scale + post_op.zero_point
     chosen = (np.arange(plain.size).reshape(spec.shape) % 3 < 2) & (np.abs(cancelling) < 6e4)
     return np.where(chosen, stored(cancelling, spec.type), plain)

@@ -16,7 +16,7 @@ Arrays = dict[str, NDArray[Any]]
 _EXACT_IN_F32 = 1 << 24
 
 
-class Source:
+class Sampler:
     """Draws tensors in their own types."""
 
     def __init__(self, random: np.random.Generator, whole: bool, periods: Mapping[int, int]) -> None:

@@ -12,7 +12,7 @@ from tunery.primitives.contraction import Contraction
 from tunery.primitives.dtypes import FLOAT_TYPES
 from tunery.primitives.problem import Problem, TensorSpec
 from tunery.workers.check import contraction, streaming
-from tunery.workers.check.data import Source
+from tunery.workers.check.data import Sampler
 from tunery.workers.check.folding import fold
 from tunery.workers.check.unfolding import Unfolded, distinct_slices, in_memory_order, position
 
@@ -36,7 +36,7 @@ class Dataset:
         self._indices = folded.indices
         prepare: Any = contraction.prepare if isinstance(problem, Contraction) else streaming.prepare
         with np.errstate(all="ignore"):
-            self._arrays, self._expectations = prepare(folded.problem, Source(random, whole, folded.periods))
+            self._arrays, self._expectations = prepare(folded.problem, Sampler(random, whole, folded.periods))
         self._limits: dict[str, tuple[TensorSpec, Unfolded, Unfolded]] = {}
 
     def fill(self, name: str, tensor: Tensor, spec: TensorSpec) -> None:

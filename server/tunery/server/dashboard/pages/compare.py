@@ -1,11 +1,11 @@
 """Two builds or two targets side by side, as `tunery compare` judges their stored times."""
 
-from tunery.primitives.comparison import DRIFT, Pair, compare_stored, comparison_record
 from tunery.primitives.errors import Error
 from tunery.primitives.wire import fields
 from tunery.proto import results_pb2
 from tunery.proto import tuning_pb2 as pb
 from tunery.proto.tuning_pb2_grpc import TuningStub
+from tunery.reports.comparison import DRIFT, Pair, compare_stored, comparison_record
 from tunery.server.dashboard import records
 from tunery.server.dashboard.query import Data, Query
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from tunery.primitives import wire
 from tunery.primitives.dtypes import TYPE_BYTES
 from tunery.primitives.problem import DIRECTIONS
-from tunery.primitives.records import write_csv
 from tunery.primitives.registry import PROBLEM_TYPES
 from tunery.proto import tuning_pb2 as pb
 from tunery.proto.problems_pb2 import DataType, Direction
 from tunery.proto.tuning_pb2_grpc import TuningStub
+from tunery.reports.records import write_csv
 from tunery.server.dashboard import records
 from tunery.server.dashboard.query import Data, Query
 from tunery.store.paging import MAX_PAGE_SIZE

@@ -1,0 +1,1 @@
+"""What the commands and the dashboard both say about answers: records, CSV and comparisons."""

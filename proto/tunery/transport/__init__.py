@@ -1,0 +1,1 @@
+"""How the parts reach each other: gRPC channels and RabbitMQ queues."""
