@@ -620,6 +620,28 @@ class ResultFilter(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class Search(google.protobuf.message.Message):
+        """What a person may mean by a text. A problem matches in any one of these ways."""
+
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        TEXT_FIELD_NUMBER: builtins.int
+        KEYS_FIELD_NUMBER: builtins.int
+        text: builtins.str
+        """part of the descriptor, or its words and sizes in any order, or part of a name that a job gave it"""
+        @property
+        def keys(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+            """of the problems that the text spells"""
+
+        def __init__(
+            self,
+            *,
+            text: builtins.str = ...,
+            keys: collections.abc.Iterable[builtins.str] | None = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["keys", b"keys", "text", b"text"]) -> None: ...
+
     KEYS_FIELD_NUMBER: builtins.int
     OPS_FIELD_NUMBER: builtins.int
     DIRECTIONS_FIELD_NUMBER: builtins.int
@@ -630,6 +652,7 @@ class ResultFilter(google.protobuf.message.Message):
     SOLVERS_FIELD_NUMBER: builtins.int
     BUILD_FIELD_NUMBER: builtins.int
     TEXT_FIELD_NUMBER: builtins.int
+    SEARCH_FIELD_NUMBER: builtins.int
     threads: builtins.int
     cold_weights: builtins.bool
     text: builtins.str
@@ -654,6 +677,8 @@ class ResultFilter(google.protobuf.message.Message):
     def build(self) -> tunery.proto.results_pb2.Toolchain:
         """measured with the same build as this"""
 
+    @property
+    def search(self) -> global___ResultFilter.Search: ...
     def __init__(
         self,
         *,
@@ -667,9 +692,10 @@ class ResultFilter(google.protobuf.message.Message):
         solvers: collections.abc.Iterable[builtins.str] | None = ...,
         build: tunery.proto.results_pb2.Toolchain | None = ...,
         text: builtins.str = ...,
+        search: global___ResultFilter.Search | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cold_weights", b"_cold_weights", "build", b"build", "cold_weights", b"cold_weights"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cold_weights", b"_cold_weights", "build", b"build", "cold_weights", b"cold_weights", "directions", b"directions", "hardware_classes", b"hardware_classes", "keys", b"keys", "ops", b"ops", "solvers", b"solvers", "text", b"text", "threads", b"threads", "types", b"types"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cold_weights", b"_cold_weights", "build", b"build", "cold_weights", b"cold_weights", "search", b"search"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cold_weights", b"_cold_weights", "build", b"build", "cold_weights", b"cold_weights", "directions", b"directions", "hardware_classes", b"hardware_classes", "keys", b"keys", "ops", b"ops", "search", b"search", "solvers", b"solvers", "text", b"text", "threads", b"threads", "types", b"types"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_cold_weights", b"_cold_weights"]) -> typing.Literal["cold_weights"] | None: ...
 
 global___ResultFilter = ResultFilter
@@ -1230,6 +1256,247 @@ class Overview(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["server_version", b"server_version", "targets", b"targets", "toolchains", b"toolchains"]) -> None: ...
 
 global___Overview = Overview
+
+@typing.final
+class ListWorkloadsRequest(google.protobuf.message.Message):
+    """A workload is the problems and calls of the newest job of its name. Newest first."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PAGE_SIZE_FIELD_NUMBER: builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    JOB_ID_FIELD_NUMBER: builtins.int
+    PARTS_FIELD_NUMBER: builtins.int
+    TOOLCHAIN_FIELD_NUMBER: builtins.int
+    page_size: builtins.int
+    """at most 20"""
+    page_token: builtins.str
+    job_id: builtins.int
+    """only this job's, whatever its name"""
+    parts: builtins.int
+    """how many to list for each target, at most 100"""
+    @property
+    def toolchain(self) -> tunery.proto.results_pb2.Toolchain:
+        """as in ListResultsRequest"""
+
+    def __init__(
+        self,
+        *,
+        page_size: builtins.int = ...,
+        page_token: builtins.str = ...,
+        job_id: builtins.int = ...,
+        parts: builtins.int = ...,
+        toolchain: tunery.proto.results_pb2.Toolchain | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["toolchain", b"toolchain"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["job_id", b"job_id", "page_size", b"page_size", "page_token", b"page_token", "parts", b"parts", "toolchain", b"toolchain"]) -> None: ...
+
+global___ListWorkloadsRequest = ListWorkloadsRequest
+
+@typing.final
+class Workload(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    class _Need:
+        ValueType = typing.NewType("ValueType", builtins.int)
+        V: typing_extensions.TypeAlias = ValueType
+
+    class _NeedEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[Workload._Need.ValueType], builtins.type):
+        DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+        NEED_UNSPECIFIED: Workload._Need.ValueType  # 0
+        """it is not"""
+        NEED_UNTUNED: Workload._Need.ValueType  # 1
+        NEED_STALE: Workload._Need.ValueType  # 2
+        NEED_DISTURBED: Workload._Need.ValueType  # 3
+        NEED_LONGER_SEARCH: Workload._Need.ValueType  # 4
+        """its share of the time is far above its share of the tuning"""
+
+    class Need(_Need, metaclass=_NeedEnumTypeWrapper):
+        """Why a problem is worth tuning."""
+
+    NEED_UNSPECIFIED: Workload.Need.ValueType  # 0
+    """it is not"""
+    NEED_UNTUNED: Workload.Need.ValueType  # 1
+    NEED_STALE: Workload.Need.ValueType  # 2
+    NEED_DISTURBED: Workload.Need.ValueType  # 3
+    NEED_LONGER_SEARCH: Workload.Need.ValueType  # 4
+    """its share of the time is far above its share of the tuning"""
+
+    @typing.final
+    class Part(google.protobuf.message.Message):
+        """One problem on one target."""
+
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        PROBLEM_FIELD_NUMBER: builtins.int
+        NAME_FIELD_NUMBER: builtins.int
+        CALLS_FIELD_NUMBER: builtins.int
+        SHARE_FIELD_NUMBER: builtins.int
+        MICROSECONDS_FIELD_NUMBER: builtins.int
+        NEED_FIELD_NUMBER: builtins.int
+        WINNER_FIELD_NUMBER: builtins.int
+        STATE_FIELD_NUMBER: builtins.int
+        FAILURE_FIELD_NUMBER: builtins.int
+        name: builtins.str
+        calls: builtins.float
+        share: builtins.float
+        """of the workload's time"""
+        microseconds: builtins.float
+        """of one call; an estimate unless there is a winner"""
+        need: global___Workload.Need.ValueType
+        state: global___State.ValueType
+        """of its last task, if it has a need"""
+        failure: builtins.str
+        @property
+        def problem(self) -> tunery.proto.problems_pb2.Problem: ...
+        @property
+        def winner(self) -> tunery.proto.results_pb2.Winner: ...
+        def __init__(
+            self,
+            *,
+            problem: tunery.proto.problems_pb2.Problem | None = ...,
+            name: builtins.str = ...,
+            calls: builtins.float = ...,
+            share: builtins.float | None = ...,
+            microseconds: builtins.float | None = ...,
+            need: global___Workload.Need.ValueType = ...,
+            winner: tunery.proto.results_pb2.Winner | None = ...,
+            state: global___State.ValueType = ...,
+            failure: builtins.str = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["_microseconds", b"_microseconds", "_share", b"_share", "microseconds", b"microseconds", "problem", b"problem", "share", b"share", "winner", b"winner"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["_microseconds", b"_microseconds", "_share", b"_share", "calls", b"calls", "failure", b"failure", "microseconds", b"microseconds", "name", b"name", "need", b"need", "problem", b"problem", "share", b"share", "state", b"state", "winner", b"winner"]) -> None: ...
+        @typing.overload
+        def WhichOneof(self, oneof_group: typing.Literal["_microseconds", b"_microseconds"]) -> typing.Literal["microseconds"] | None: ...
+        @typing.overload
+        def WhichOneof(self, oneof_group: typing.Literal["_share", b"_share"]) -> typing.Literal["share"] | None: ...
+
+    @typing.final
+    class Standing(google.protobuf.message.Message):
+        """The workload on one target. Times are of all its calls."""
+
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        TARGET_FIELD_NUMBER: builtins.int
+        WORKERS_FIELD_NUMBER: builtins.int
+        TUNED_FIELD_NUMBER: builtins.int
+        STALE_FIELD_NUMBER: builtins.int
+        UNTUNED_FIELD_NUMBER: builtins.int
+        TUNED_SHARE_FIELD_NUMBER: builtins.int
+        STALE_SHARE_FIELD_NUMBER: builtins.int
+        DISTURBED_SHARE_FIELD_NUMBER: builtins.int
+        UNESTIMATED_FIELD_NUMBER: builtins.int
+        MICROSECONDS_FIELD_NUMBER: builtins.int
+        OVER_DEFAULT_FIELD_NUMBER: builtins.int
+        OVER_BASELINE_FIELD_NUMBER: builtins.int
+        PARTS_FIELD_NUMBER: builtins.int
+        workers: builtins.int
+        """live ones that serve it"""
+        tuned: builtins.int
+        """Problems, and their shares of the time."""
+        stale: builtins.int
+        untuned: builtins.int
+        tuned_share: builtins.float
+        stale_share: builtins.float
+        disturbed_share: builtins.float
+        unestimated: builtins.int
+        """untuned ones that nothing gives a time for, so that the shares leave them out"""
+        microseconds: builtins.float
+        @property
+        def target(self) -> tunery.proto.results_pb2.Target: ...
+        @property
+        def over_default(self) -> global___Workload.Gain: ...
+        @property
+        def over_baseline(self) -> global___Workload.Gain: ...
+        @property
+        def parts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Workload.Part]:
+            """those with a need first, and then by share"""
+
+        def __init__(
+            self,
+            *,
+            target: tunery.proto.results_pb2.Target | None = ...,
+            workers: builtins.int = ...,
+            tuned: builtins.int = ...,
+            stale: builtins.int = ...,
+            untuned: builtins.int = ...,
+            tuned_share: builtins.float = ...,
+            stale_share: builtins.float = ...,
+            disturbed_share: builtins.float = ...,
+            unestimated: builtins.int = ...,
+            microseconds: builtins.float | None = ...,
+            over_default: global___Workload.Gain | None = ...,
+            over_baseline: global___Workload.Gain | None = ...,
+            parts: collections.abc.Iterable[global___Workload.Part] | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["_microseconds", b"_microseconds", "microseconds", b"microseconds", "over_baseline", b"over_baseline", "over_default", b"over_default", "target", b"target"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["_microseconds", b"_microseconds", "disturbed_share", b"disturbed_share", "microseconds", b"microseconds", "over_baseline", b"over_baseline", "over_default", b"over_default", "parts", b"parts", "stale", b"stale", "stale_share", b"stale_share", "target", b"target", "tuned", b"tuned", "tuned_share", b"tuned_share", "unestimated", b"unestimated", "untuned", b"untuned", "workers", b"workers"]) -> None: ...
+        def WhichOneof(self, oneof_group: typing.Literal["_microseconds", b"_microseconds"]) -> typing.Literal["microseconds"] | None: ...
+
+    @typing.final
+    class Gain(google.protobuf.message.Message):
+        """Of the problems whose winner was timed beside the other."""
+
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        OTHER_MICROSECONDS_FIELD_NUMBER: builtins.int
+        MICROSECONDS_FIELD_NUMBER: builtins.int
+        PROBLEMS_FIELD_NUMBER: builtins.int
+        DOUBTFUL_FIELD_NUMBER: builtins.int
+        other_microseconds: builtins.float
+        microseconds: builtins.float
+        problems: builtins.int
+        doubtful: builtins.bool
+        """it rests on a disturbed time, or on a gain too large to believe"""
+        def __init__(
+            self,
+            *,
+            other_microseconds: builtins.float = ...,
+            microseconds: builtins.float = ...,
+            problems: builtins.int = ...,
+            doubtful: builtins.bool = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["doubtful", b"doubtful", "microseconds", b"microseconds", "other_microseconds", b"other_microseconds", "problems", b"problems"]) -> None: ...
+
+    NAME_FIELD_NUMBER: builtins.int
+    JOB_ID_FIELD_NUMBER: builtins.int
+    PROBLEMS_FIELD_NUMBER: builtins.int
+    TARGETS_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    job_id: builtins.int
+    problems: builtins.int
+    @property
+    def targets(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Workload.Standing]: ...
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        job_id: builtins.int = ...,
+        problems: builtins.int = ...,
+        targets: collections.abc.Iterable[global___Workload.Standing] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["job_id", b"job_id", "name", b"name", "problems", b"problems", "targets", b"targets"]) -> None: ...
+
+global___Workload = Workload
+
+@typing.final
+class ListWorkloadsResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    WORKLOADS_FIELD_NUMBER: builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    next_page_token: builtins.str
+    @property
+    def workloads(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Workload]: ...
+    def __init__(
+        self,
+        *,
+        workloads: collections.abc.Iterable[global___Workload] | None = ...,
+        next_page_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["next_page_token", b"next_page_token", "workloads", b"workloads"]) -> None: ...
+
+global___ListWorkloadsResponse = ListWorkloadsResponse
 
 @typing.final
 class ImportResultsRequest(google.protobuf.message.Message):
