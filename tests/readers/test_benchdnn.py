@@ -1,6 +1,7 @@
 """benchdnn's shapes and options mean what they mean to benchdnn."""
 
 import dataclasses
+import re
 
 import pytest
 
@@ -38,6 +39,7 @@ def one(text, op=None):
         (f"{SHAPE}oh8ph0", {"padding": 0, "padding_end": 2}),
         ("mb1ic4ih8oc8oh4kh1sh2", {"kernel": 1, "stride": 2}),  # -1 / 2 truncates to no padding
         (GROUPED, {"groups": 2}),
+        (f"mb9{SHAPE}oc24", {"out_channels": 24}),
     ],
 )
 def test_keyed_shapes(shape, changes):
@@ -55,6 +57,8 @@ def test_keyed_shapes(shape, changes):
         ("--dir=BWD_W", {"direction": "bwd_weights", "bias_type": None}),
         ("--alg=direct", {"algorithm": "direct"}),
         ("--alg=WINO", {}),
+        ("--alg=convolution_direct --cfg=f32_full --attr-fpmath=f32:true --buffer-prefix=x", {"algorithm": "direct"}),
+        ("--attr-scales=src:common:2+src0:host_scalar:3", {"scales": (Quantization("src", 0, 3),)}),
         ("--mb=7", {"batch": 7}),
         ("--mb=0 --mode=P -v5 --engine=gpu --skip-impl=ref,x --attr-scratchpad=user", {}),
         ("--cfg=u8s8s32", {"src_type": "u8", "weights_type": "s8", "dst_type": "s32"}),
@@ -191,7 +195,8 @@ def test_a_shape_that_is_passed_over_is_listed():
         ("--conv ic4id8ih8oc8kd3kh3", "both h and w"),
         ("--conv ic4ih2oc8kh5", "leaves no output"),
         (f"--conv {SHAPE}sh0", "sh must be at least 1"),
-        (f"--conv {SHAPE}ic5", "gives ic twice"),
+        (f"--conv --sum=1 {SHAPE}", "--sum names a driver and takes no value; .*--attr-post-ops=sum"),
+        (f"--conv --binary=add {SHAPE}", "--binary names a driver .*--attr-post-ops=add"),
         (f"--conv {SHAPE}zz1", "unknown key 'zz'"),
         (f"--conv {SHAPE}ph", "cannot read 'ph'"),
         ("--conv --dt=f32", "no shape follows"),
@@ -229,7 +234,22 @@ def test_a_mistake_is_an_error_of_one_line(text, message):
         ("--pool --attr-post-ops=relu ic3ih4kh2", "--attr-post-ops"),
         ("--softmax --dtag=axb 2x3x4", "dst in layout axb"),
         ("--bnorm --flags=A ic3", "flag A"),
-        ("--rnn --activation=TANH l1t1mb1sic1", "the op rnn"),
+        ("--rnn --activation=TANH l1t1mb1sic1", "--rnn driver"),
+        ("--graph --case=op/f32/add.json", "--graph driver"),
+        (f"--conv --sum {SHAPE}", "--sum driver is not supported; .*--attr-post-ops=sum"),
+        ("--pool ic3ih4kh2ph2", "wholly in the padding"),
+        ("--conv mb1ic1iw2147483648oc1kw1", "2147483648"),
+        ("--eltwise 2000000x2000000", "elements"),
+        ("--conv mb0ic4ih8oc8kh3", "without elements"),
+        ("--matmul 2x0:0x3", "without elements"),
+        ("--matmul --grouped=0:2:3+5 8x4:2x4x6", "--grouped"),
+        ("--matmul --dt=f16:u2:f16 2x3:3x4", "u2"),
+        ("--matmul --attr-scales=wei:3:e8m0:32x1:dynamic_mx 2x32:32x4", "dynamic_mx"),
+        ("--matmul --attr-post-ops=add:f32:per_mb_w 2x3:3x4", "per_mb_w"),
+        ("--matmul --attr-post-ops=" + "+".join(["tanh"] * 33) + " 2x3:3x4", "33 post-ops"),
+        ("--concat " + ":".join(["2x3"] * 1025), "1024 parts"),
+        ("--softmax --alg=SOFTMAX_INF_AS_ZERO 2x3", "inf_as_zero"),
+        ("--lrn ic3k0", "k > 0"),
     ],
 )
 def test_what_is_unsupported_is_skipped_or_else_is_the_error(line, reason):
@@ -237,6 +257,6 @@ def test_what_is_unsupported_is_skipped_or_else_is_the_error(line, reason):
     assert list(workload) == [Matmul(src_shape=(2, 3), weights_shape=(3, 4))]
     (entry,) = workload.skipped
     assert entry.line == 1
-    assert reason in entry.reason
+    assert re.search(reason, entry.reason)
     with pytest.raises(Unsupported, match=f"line 1: .*{reason}"):
         parse(line)

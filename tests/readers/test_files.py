@@ -4,8 +4,8 @@ import io
 
 import pytest
 
-from tunery.primitives.errors import InvalidProblem
-from tunery.readers import merge, parse, read, read_stream, registry
+from tunery.primitives.errors import InvalidProblem, Unsupported
+from tunery.readers import merge, parse, parse_alone, read, read_stream, registry
 
 
 def write(path, text):
@@ -23,6 +23,22 @@ def test_the_op_of_a_shapes_file_comes_from_the_caller_or_else_its_folder(tmp_pa
         read(write(tmp_path / "shapes", "2x3\n"))
     with pytest.raises(InvalidProblem, match="unknown op 'relu'"):
         read(shapes, op="relu")
+
+
+def test_a_folder_called_sum_names_the_driver_only_of_shapes_that_it_could_have(tmp_path):
+    assert read(write(tmp_path / "sum" / "keyed", "ic3oc4"))[0].op == "ip"
+    with pytest.raises(Unsupported, match="--sum driver"):
+        read(write(tmp_path / "sum" / "shapes", "2x3"))
+    with pytest.raises(Unsupported, match="--sum driver"):
+        parse("2x3", op="sum")
+
+
+def test_text_from_someone_else_opens_no_file_and_asks_for_little(tmp_path):
+    assert parse_alone("--eltwise 2x3") == parse("--eltwise 2x3")
+    with pytest.raises(InvalidProblem, match="--batch cannot be used here"):
+        parse_alone(f"--eltwise --batch={write(tmp_path / 'shapes', '2x3')}")
+    with pytest.raises(InvalidProblem, match=r"limit of 100$"):
+        parse_alone(f"--eltwise --alpha={','.join(map(str, range(101)))} 2x3")
 
 
 def test_batch_files_nest_and_share_options_both_ways(tmp_path):

@@ -101,7 +101,7 @@ def matmul(src="src:f32::blocked:ab::f0", weights="wei:f32::blocked:ab::f0", att
         (matmul(attributes="attr-dropout"), "attribute dropout"),
         (matmul(attributes="attr-post-ops:prelu:2"), "post-op 'prelu'"),
         (matmul(sizes="*x3:3x4"), "run time"),
-        (matmul(sizes="0x3:3x4"), "between 1 and"),
+        (matmul(sizes="0x3:3x4"), "without elements"),
         (f"{V3}reorder,jit,undef,{new('src s8 ab')} dst:s8::blocked:ba::f1:s8m2,,,4x8", "compensation"),
         (f"{V3}eltwise,ref,backward_data,{new('data f32 ab', 'diff f32 ba')},,alg:eltwise_exp,2x3", "another type or"),
         (f"{V3}pooling,ref,backward_data,{new('src f32 abc', 'dst f32 abc')},,alg:pooling_max,mb1ic1_iw4kw2", "BWD_D"),
@@ -116,6 +116,13 @@ def test_what_cannot_run_is_listed_once_with_its_line_count_and_reason(line, rea
     assert (len(workload), entry.line, entry.count, entry.text) == (1, 2, 2, f"{line},0.5")
     assert reason in entry.reason
     assert len(parse(f"{line},1").skipped) == 1
+
+
+def test_a_host_scalar_is_one_value_like_any_other():
+    on_host = matmul(attributes="attr-scales:src0:0:f32:host_scalar+wei:2:f32 attr-zero-points:dst:0:s32:host_scalar")
+    workload = parse(f"{on_host},1")
+    assert workload == parse(f"{on_host.replace(':host_scalar', '')},1")
+    assert workload[0].inputs["src_scales"].shape == ()
 
 
 def test_assumed_values_are_noted():

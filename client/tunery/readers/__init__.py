@@ -13,7 +13,7 @@ from tunery.readers.reader import Source
 from tunery.readers.registry import FILE_READERS
 from tunery.readers.text import read_text
 
-__all__ = ["merge", "parse", "read", "read_stream"]
+__all__ = ["merge", "parse", "parse_alone", "read", "read_stream"]
 
 
 def parse(text: str, op: str | None = None) -> Workload:
@@ -21,6 +21,11 @@ def parse(text: str, op: str | None = None) -> Workload:
     if not isinstance(text, str):
         raise InvalidProblem(f"parse takes text, not {type(text).__name__}; read takes a file's path")
     return read_text(io.StringIO(text, newline=None), Source("", op))
+
+
+def parse_alone(text: str) -> Workload:
+    """Like `parse`, for text that someone else sent: it opens no file, and takes only a small cross product."""
+    return read_text(io.StringIO(text, newline=None), Source("", is_remote=True))
 
 
 def read(

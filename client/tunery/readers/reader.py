@@ -18,6 +18,7 @@ class Source:
     op: str | None = None
     path: Path | None = None
     dimensions: Mapping[str, int] = field(default_factory=dict)  # sizes for the dynamic ones of a model
+    is_remote: bool = False  # sent by someone else, who may neither open files nor ask for much work
 
 
 class LineReader(ABC):

@@ -134,7 +134,7 @@ def canonical_post_ops(post_ops: Iterable[PostOp], dst_shape: tuple[int, ...], d
             raise InvalidProblem(f"a post-op is a Sum, an Activation or a Binary, not {post_op!r}")
         canonical.append(post_op)
     if len(canonical) > MAX_POST_OPS:
-        raise InvalidProblem(f"{len(canonical)} post-ops are more than the limit of {MAX_POST_OPS}")
+        raise Unsupported(f"{len(canonical)} post-ops are more than the limit of {MAX_POST_OPS}")
     return tuple(canonical)
 
 

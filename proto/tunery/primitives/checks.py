@@ -24,7 +24,8 @@ def integer(name: str, value: object, least: int = 1, most: int = MAX_EXTENT) ->
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise InvalidProblem(f"{name} must be an integer, not {value!r}")
     if not least <= int(value) <= most:
-        raise InvalidProblem(f"{name} must be between {least} and {most}, not {value}")
+        failure = Unsupported if int(value) > most == MAX_EXTENT else InvalidProblem  # valid, but too large for tunery
+        raise failure(f"{name} must be between {least} and {most}, not {value}")
     return int(value)
 
 

@@ -14,7 +14,8 @@ MAX_PARTS = 1024
 
 def _parts(op: str, count: int) -> None:
     if not 1 <= count <= MAX_PARTS:
-        raise InvalidProblem(f"{op} takes 1 to {MAX_PARTS} parts, not {count}")
+        failure = Unsupported if count else InvalidProblem
+        raise failure(f"{op} takes 1 to {MAX_PARTS} parts, not {count}")
 
 
 def _resized(shape: tuple[int, ...], axis: int, size: int) -> tuple[int, ...]:

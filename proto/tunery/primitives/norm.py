@@ -173,7 +173,7 @@ class LRN(Problem):
             layout=channel_layout("src", given_layout(self.op, self.layout), shape),
         )
         if self.alpha < 0 or self.k <= 0:
-            raise InvalidProblem(f"lrn needs alpha >= 0 and k > 0, not {self.alpha} and {self.k}")
+            raise Unsupported(f"lrn needs alpha >= 0 and k > 0, not {self.alpha} and {self.k}")
 
     def _inputs(self) -> Tensors:
         names = ("src",) if self.direction == FORWARD else ("src", "diff_dst")

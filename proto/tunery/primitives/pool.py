@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tunery.primitives import checks
 from tunery.primitives.dtypes import FLOAT_TYPES, INT8_TYPES
-from tunery.primitives.errors import InvalidProblem
+from tunery.primitives.errors import Unsupported
 from tunery.primitives.layouts import PLAIN, channel_layout, given_layout
 from tunery.primitives.problem import Problem, Tensors, TensorSpec
 from tunery.primitives.window import Window
@@ -38,7 +38,7 @@ class Pool(Window, Problem):
         )
         for (size, span, _, begin, end), step in zip(self._axes(), self.dilation, strict=True):
             if max(begin, end) >= span or step > size:
-                raise InvalidProblem("a pooling window could lie wholly in the padding")
+                raise Unsupported("a pooling window that could lie wholly in the padding is not supported")
         if self.algorithm == "avg_include_padding" and max(self.padding + self.padding_end) <= 0:
             checks.settle(self, algorithm="avg_exclude_padding")
         # Judged on whichever of src and dst has more positions, since both take this layout.

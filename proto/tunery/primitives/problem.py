@@ -14,7 +14,7 @@ import numpy as np
 from tunery.primitives import checks
 from tunery.primitives.attributes import Binary, PostOp, Quantization, Sum, broadcast_shape
 from tunery.primitives.dtypes import NUMPY_TYPES, TYPE_BYTES
-from tunery.primitives.errors import InvalidProblem
+from tunery.primitives.errors import Unsupported
 from tunery.primitives.layouts import ANY, PLAIN, canonical_layout, parse_layout
 
 KEY_VERSION = 1
@@ -61,7 +61,7 @@ class Problem(ABC):
         self._canonicalize()
         for name, spec in self.tensors.items():
             if math.prod(spec.shape) > checks.MAX_ELEMENTS:
-                raise InvalidProblem(f"{name} has {math.prod(spec.shape):.3g} elements; the limit is 2^40")
+                raise Unsupported(f"{name} has {math.prod(spec.shape):.3g} elements; the limit is 2^40")
 
     @abstractmethod
     def _canonicalize(self) -> None:

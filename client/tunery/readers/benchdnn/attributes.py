@@ -11,6 +11,7 @@ from tunery.readers import values
 from tunery.readers.benchdnn.settings import TYPE, Settings, data_type, layout_tag
 
 _TENSORS = {"src": "src", "src0": "src", "wei": "weights", "dst": "dst"}
+_LACKED_POLICIES = ("mx", "dynamic_fp", "dynamic_mx", "per_mb_spatial", "per_spatial", "per_mb_w", "per_w")
 # A plus sign joins entries, except in a number's exponent.
 _PLUS = re.compile(r"(?<![0-9.][eE])[+;]")
 
@@ -38,7 +39,7 @@ class Axes:
             mask = 0
         elif values.INTEGER.fullmatch(policy):
             mask = int(policy)
-        elif policy in ("mx", "dynamic_fp"):
+        elif policy in _LACKED_POLICIES:
             raise Unsupported(f"the policy {policy} is not supported")
         else:
             raise InvalidProblem(f"{policy!r} is not a policy; use common, per_oc, per_dim_N, per_tensor or a mask")
@@ -59,7 +60,7 @@ def post_ops(settings: Settings, axes: Axes) -> tuple[PostOp, ...]:
 
 
 def scales(settings: Settings, axes: Axes, output_scale_of: str = "weights") -> tuple[Quantization, ...]:
-    entries = [_quantization(entry, axes) for entry in _entries(settings.text("attr-scales"))]
+    entries = _quantizations(settings.text("attr-scales"), axes)
     if text := settings.text("attr-oscale").lower():
         scale = _quantization(f"dst:{text}", axes)
         mask = scale.mask
@@ -73,7 +74,13 @@ def scales(settings: Settings, axes: Axes, output_scale_of: str = "weights") -> 
 
 
 def zero_points(settings: Settings, axes: Axes) -> tuple[Quantization, ...]:
-    return tuple(_quantization(entry, axes) for entry in _entries(settings.text("attr-zero-points")))
+    return tuple(_quantizations(settings.text("attr-zero-points"), axes))
+
+
+def _quantizations(text: str, axes: Axes) -> list[Quantization]:
+    """As in benchdnn, a tensor that is named twice takes its last entry."""
+    entries = (_quantization(entry, axes) for entry in _entries(text))
+    return list({entry.tensor: entry for entry in entries}.values())
 
 
 def _entries(text: str) -> list[str]:
@@ -98,7 +105,9 @@ def _post_op(entry: str, axes: Axes) -> PostOp:
             values.real("the scale of sum", scale), values.integer("the zero point of sum", zero_point), sum_type
         )
     if name in BINARY_ALGORITHMS:
-        dtype, policy, tag = padded("f32", "common", ANY)
+        dtype, policy, tag, strides = padded("f32", "common", ANY, "")
+        if strides:
+            raise Unsupported(f"the post-op {name} with the strides {strides} is not supported")
         return Binary(name, data_type(dtype), axes.mask("", policy.lower()), layout_tag(tag, ANY))
     if activation(name, 0, 0)[0] not in ACTIVATIONS:
         known = ", ".join(("sum", *BINARY_ALGORITHMS, *ACTIVATIONS))
@@ -116,7 +125,10 @@ def _quantization(entry: str, axes: Axes) -> Quantization:
         raise failure(f"{entry}: scales and zero points belong to src, wei, dst or msrcN, not {argument!r}")
     tensor = f"src_{int(source[1])}" if source else _TENSORS[argument]
     mask = axes.mask(tensor, fields.pop(0) if fields else "")
-    fields = [text for text in fields if text]
+    if lacked := [text for text in fields if text in _LACKED_POLICIES]:
+        raise Unsupported(f"the policy {lacked[0]} is not supported")
+    # A log ends the entry with `host_scalar` if its one value is passed from the host, as all of tunery's are.
+    fields = [text for text in fields if text not in ("", "host_scalar")]
     value = float(fields.pop(0)) if fields and values.REAL.fullmatch(fields[0]) else None
     dtype = data_type(fields.pop(0)) if fields else None
     groups = tuple(values.integer("a group", size) for size in fields.pop(0).split("x")) if fields else ()

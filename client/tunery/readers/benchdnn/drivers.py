@@ -27,6 +27,11 @@ _DATA_DIRECTIONS = _FORWARD_ONLY | {"BWD_D": BACKWARD_DATA, "BWD_DW": BACKWARD_D
 _NORM_DIRECTIONS = _DATA_DIRECTIONS | {"BWD_DW": BACKWARD_WEIGHTS}
 _CONTRACTION_DIRECTIONS = {"FWD_B": FORWARD, **_FORWARD_ONLY, "BWD_D": BACKWARD_DATA}
 _CONTRACTION_DIRECTIONS |= {"BWD_W": BACKWARD_WEIGHTS, "BWD_WB": BACKWARD_WEIGHTS}
+_CONV_ALGORITHMS = {
+    prefix + name: "direct" if name == "direct" else "auto"
+    for prefix in ("", "convolution_", "deconvolution_")
+    for name in ("auto", "direct", "wino")
+}
 _ACTIVATION_KEYS = ("mb", "ic", *shapes.SPATIAL_KEYS)
 
 
@@ -43,7 +48,7 @@ def _conv(kind: type[Conv], text: str, settings: Settings) -> Conv:
     fields["weights_layout"] = weights.ungrouped_layout(
         fields["weights_layout"], groups, weights_shape, settings.assumed
     )
-    algorithm = settings.named("alg", {"auto": "auto", "direct": "direct", "wino": "auto"})
+    algorithm = settings.named("alg", _CONV_ALGORITHMS)
     return kind(
         batch=settings.batch(sizes),
         in_channels=ic,
@@ -90,7 +95,7 @@ def _contraction(settings: Settings, axes: Axes) -> dict[str, Any]:
         "scales": attributes.scales(settings, axes),
         "zero_points": attributes.zero_points(settings, axes),
         "accumulation": settings.named("attr-acc-mode", {mode: mode for mode in ACCUMULATION_MODES}),
-        "fpmath": values.named("--attr-fpmath", fpmath, {mode: mode for mode in FPMATH_MODES}),
+        "fpmath": values.named("--attr-fpmath", fpmath, {mode: mode for mode in FPMATH_MODES} | {"f32": "strict"}),
     }
 
 
@@ -122,6 +127,8 @@ def _eltwise(text: str, settings: Settings) -> Eltwise:
 
 def _softmax(text: str, settings: Settings) -> Softmax:
     (shape,) = shapes.dims(text)
+    if (algorithm := settings.text("alg").lower()).endswith("inf_as_zero"):
+        raise Unsupported(f"{algorithm} is not supported")
     softmax = Softmax(
         direction=settings.direction("softmax", _FORWARD_ONLY),
         shape=_with_batch(shape, settings),

@@ -24,6 +24,9 @@ MAX_BATCH_DEPTH = 32
 MAX_BATCH_INCLUDES = 5_000
 MAX_BATCH_CHARACTERS = 2**24
 MAX_PATTERN = 1_000
+MAX_REMOTE_COMBINATIONS = 100
+# A folder may be called so for other reasons, and keyed shapes in it are not these drivers'.
+_COMMON_FOLDER_NAMES = ("sum", "binary")
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class Script:
         self.requests: list[Request] = []
         self.first_option: Place | None = None
         self._collector = collector
+        self._is_remote = source.is_remote
         self._default_op = _requested_op(source.op) or _folder_op(source.path)
         self._files = [source.path.resolve()] if source.path else []
         self._folders = dict.fromkeys(file.parent for file in self._files)
@@ -78,7 +82,7 @@ class Script:
             try:
                 if len(word) > MAX_WORD:
                     raise InvalidProblem(f"a word is longer than the limit of {MAX_WORD:,} characters")
-                if is_option(word):
+                if is_option(word) and not (self._op == "graph" and word.startswith("--case=")):  # that is its shape
                     self.first_option = self.first_option or place
                     self._option(word.replace('"', "").replace("'", ""))
                 else:
@@ -128,15 +132,19 @@ class Script:
         self._match = self._match if "match" in kept else None
 
     def _shape(self, place: Place, word: str) -> None:
-        op = self._op or self._default_op or self._batch_op() or shapes.implied_op(shapes.split_name(word)[0])
+        sizes = shapes.split_name(word)[0]
+        op = self._op or self._default_op or self._batch_op() or shapes.implied_op(sizes)
+        if not self._op and op in _COMMON_FOLDER_NAMES and not sizes[:1].isdigit():
+            op = shapes.implied_op(sizes)
         if op is None and word.isdecimal():
             return  # a number in other output
         if op is None:
             raise InvalidProblem(f"cannot tell which op {word} is for; pass --op, or put a driver such as --conv first")
         length = len(word) + sum(max(map(len, values)) for values in self._options.values())
         self._combinations += math.prod(map(len, self._options.values())) * (1 + length // _CHARACTERS_PER_COMBINATION)
-        if self._combinations > MAX_COMBINATIONS:
-            raise InvalidProblem(f"the cross product of options and shapes passes the limit of {MAX_COMBINATIONS:,}")
+        limit = MAX_REMOTE_COMBINATIONS if self._is_remote else MAX_COMBINATIONS
+        if self._combinations > limit:
+            raise InvalidProblem(f"the cross product of options and shapes passes the limit of {limit:,}")
         self.requests.append(Request(place, self._position, op, word, self._options, self._match))
         self._set_since_shape = set()
 
@@ -144,6 +152,8 @@ class Script:
         return _folder_op(self._files[-1]) if self._files else None
 
     def _include(self, name: str) -> None:
+        if self._is_remote:
+            raise InvalidProblem("--batch cannot be used here; give the shapes themselves")
         file, text = self._load(name)
         if file in self._files:
             chain = " -> ".join(link.name for link in (*self._files[self._files.index(file) :], file))
@@ -181,14 +191,14 @@ class Script:
 
 
 def _requested_op(op: str | None) -> str | None:
-    if op is not None and str(op).lower() not in DRIVERS:
+    if op is not None and str(op).lower() not in options.ALL_DRIVERS:
         raise InvalidProblem(f"unknown op {op!r}; use one of {', '.join(DRIVERS)}")
     return op and op.lower()
 
 
 def _folder_op(file: Path | None) -> str | None:
     folder = file.absolute().parent.name.lower() if file else ""
-    return folder if folder in options.ALL_DRIVERS - {"self", "graph", "sum", "binary"} else None
+    return folder if folder in options.ALL_DRIVERS - {"self", "graph"} else None
 
 
 def _matcher(pattern: str) -> Callable[[str], object]:

@@ -12,7 +12,10 @@ from tunery.readers.benchdnn.shapes import Sizes
 T = TypeVar("T")
 
 # All of oneDNN's types, so that a slip of the finger can be told from a type that tunery lacks.
-TYPE = re.compile(r"bf16|f16|f32|f64|[su][48]|s32|s64|f8_e5m2|f8_e4m3|f4_e2m1|f4_e3m0|e8m0|nf4|bin|boolean")
+TYPE = re.compile(
+    r"bf16|f16|f32|f64|s32|s64|[su](?:[248]|16)|tf32|f8_e5m2|f8_e4m3|f4_e2m1|f4_e3m0|e8m0|nf4|bin|boolean"
+)
+_TEST_DATA = re.compile(r"_(?:wino|full|no_limits)$")  # ends a --cfg that only fills the tensors otherwise
 _DIRECTIONS = ("FWD_B", "FWD_D", "FWD_I", "BWD_D", "BWD_W", "BWD_WB", "BWD_DW")
 
 
@@ -54,7 +57,8 @@ class Settings:
 
     def types(self, count: int) -> list[str]:
         """From `--dt`, or the older `--cfg`: one type for all tensors, or one each."""
-        text = self.text("dt") or TYPE.sub(r"\g<0>:", self.text("cfg", "f32").lower()).removesuffix(":")
+        config = _TEST_DATA.sub("", self.text("cfg", "f32").lower())
+        text = self.text("dt") or TYPE.sub(r"\g<0>:", config).removesuffix(":")
         types = [data_type(name) for name in text.split(":")]
         if len(types) not in (1, count):
             raise InvalidProblem(f"{text} has {len(types)} types, but this op takes {'1 or ' * (count > 1)}{count}")

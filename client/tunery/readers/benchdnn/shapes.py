@@ -15,6 +15,7 @@ _REAL_KEYS = ("eps", "alpha", "beta", "k")
 _PAIR = re.compile(rf"_*([a-z]+)({values.NUMBER})_*")
 _COUNT = re.compile(r"\*([0-9]{1,9})(?![0-9])")
 _DIMS = re.compile(r"[0-9]+(?:[x:][0-9]+)*")
+_ZERO_SIZE = re.compile(r"(?:^|[x:]|mb|[io]c)0+(?![0-9.])")
 
 
 def split_name(word: str) -> tuple[str, str, int]:
@@ -36,9 +37,8 @@ def keyed(text: str, keys: Collection[str], required: Collection[str] = ("ic",))
         key, number = pair.groups()
         if key not in keys:
             raise InvalidProblem(f"unknown key {key!r} in {text}; the keys here are {' '.join(keys)}")
-        value = values.real(key, number) if key in _REAL_KEYS else values.integer(key, number)
-        if sizes.setdefault(key, value) != value:
-            raise InvalidProblem(f"{text} gives {key} twice")
+        # As in benchdnn, a repeated key takes its last value.
+        sizes[key] = values.real(key, number) if key in _REAL_KEYS else values.integer(key, number)
         position = pair.end()
     _require(sizes, required)
     return sizes
@@ -52,6 +52,10 @@ def dims(text: str, counts: Collection[int] | None = (1,)) -> list[tuple[int, ..
     if counts and len(shapes) not in counts:
         raise InvalidProblem(f"{text} has {len(shapes)} shapes joined by ':', but this op takes {min(counts)}")
     return shapes
+
+
+def has_zero_size(text: str) -> bool:
+    return bool(_ZERO_SIZE.search(text))
 
 
 def spatial(sizes: Sizes) -> tuple[int, ...]:
