@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 from tests.compare.builds import slower_build, this_build
+from tunery.native.machine import default_threads
 
 WORKLOAD = ("--conv mb1ic64ih28oc64kh3ph1", "--matmul 64x256:256x512", "--softmax 256x1024")
 PLANTED = 1.15
@@ -54,7 +55,7 @@ def report(title: str, python: Path, runs: list[list[object]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=10)
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--threads", type=int, default=default_threads())
     parser.add_argument("--stored", action="store_true", help="compare the stored times of separate tunings")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:

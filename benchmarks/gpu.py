@@ -19,7 +19,7 @@ from dataclasses import dataclass, replace
 import tunery
 from tests.gpu.cases import cases, choice_for
 from tunery.native.gpu.hardware import INTERPRETER
-from tunery.native.machine import usable_cores
+from tunery.native.machine import default_threads
 from tunery.native.registry import find_solver, solvers_for
 from tunery.primitives.attributes import Activation, Quantization
 from tunery.primitives.problem import Problem
@@ -112,7 +112,7 @@ def fill_compiler_cache(
         for solver in solvers_for(problem, target)
     ]
     wanted = [*checks, *filter(None, itertools.chain.from_iterable(itertools.zip_longest(*starts)))]
-    with multiprocessing.get_context("spawn").Pool(min(usable_cores(), 32, len(wanted))) as pool:
+    with multiprocessing.get_context("spawn").Pool(min(default_threads(), 32, len(wanted))) as pool:
         pool.map_async(compile_choice, [(problem, target, choice) for problem, choice in wanted], 1).wait(seconds)
 
 

@@ -8,6 +8,7 @@ import pytest
 import tunery
 from tests.client.answers import assert_multiplies, matmul
 from tests.client.processes import descendants, eventually, is_alive, kill, running, script
+from tunery.native.machine import default_threads, team_cpus
 
 
 @pytest.fixture
@@ -63,7 +64,7 @@ def test_a_programs_helpers_have_all_its_cores_and_die_with_it_even_if_its_fork_
         fork = int(program.stdout.readline())
         helpers = {pid: words for pid, words in descendants(program.pid).items() if pid != fork}
         (worker,) = (pid for pid, words in helpers.items() if "worker" in words)
-        assert os.sched_getaffinity(worker) == os.sched_getaffinity(0)
+        assert os.sched_getaffinity(worker) == team_cpus(default_threads())
         program.kill()
         eventually(lambda: not any(map(is_alive, helpers)))
         assert is_alive(fork)

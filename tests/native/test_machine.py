@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from tunery.native import machine
+from tunery.native.topology import Topology
 from tunery.primitives.errors import Error
 
 
@@ -44,9 +45,15 @@ def test_an_impossible_thread_count_is_refused(threads):
 
 
 @pytest.mark.parametrize("bind", ["false", "true"])
-@pytest.mark.parametrize("cores", [1, 2])
-def test_threads_default_to_the_cores_that_the_process_was_given(cores, bind):
-    given = sorted(os.sched_getaffinity(0))[:cores]
-    script = f"import os; os.sched_setaffinity(0, {given}); from tunery.native.machine import *; print(usable_cores())"
+@pytest.mark.parametrize("cpus", [1, 2])
+def test_threads_default_to_what_the_process_was_given_also_when_openmp_binds_it(cpus, bind):
+    given = frozenset(sorted(os.sched_getaffinity(0))[:cpus])
+    script = f"import os; os.sched_setaffinity(0, {given}); from tunery.native.machine import *"
+    script += "; print(default_threads(), *sorted(allowed_cpus()))"
     output = subprocess.check_output([sys.executable, "-c", script], env={**os.environ, "OMP_PROC_BIND": bind})
-    assert int(output) == len(given)
+    assert list(map(int, output.split())) == [Topology().default_threads(given, os.environ), *sorted(given)]
+
+
+def test_a_target_follows_omp_num_threads(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert (machine.local_target().threads, machine.local_target(3).threads) == (1, 3)

@@ -58,7 +58,7 @@ def add_target(parser: ArgumentParser) -> None:
 
 
 def add_device(group: Options) -> None:
-    group.add_argument("--threads", type=int, metavar="N", help="threads per kernel (default: the usable cores)")
+    group.add_argument("--threads", type=int, metavar="N", help="threads per kernel (default: one for each core)")
     group.add_argument("--device", default="cpu", help="cpu, or cuda:N for a GPU of NVIDIA or AMD (default: cpu)")
 
 

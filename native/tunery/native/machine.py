@@ -1,12 +1,12 @@
 """Describes this machine as a target, and says what each instruction set offers."""
 
+import ctypes
 import functools
 import os
-import re
 from dataclasses import dataclass
-from pathlib import Path
 
 from tunery.native import _core
+from tunery.native.topology import Topology
 from tunery.primitives import checks
 from tunery.primitives.errors import Error
 from tunery.primitives.target import Hardware, Target
@@ -39,9 +39,19 @@ def supported_isas() -> list[str]:
     return _core.supported_isas()
 
 
-def usable_cores() -> int:
-    """OpenMP's count, since under OMP_PROC_BIND it has narrowed this thread's affinity to a single core."""
-    return _core.usable_cores()
+def allowed_cpus() -> frozenset[int]:
+    """The affinity mask as it was before OMP_PROC_BIND, if set, narrowed this thread to a single core."""
+    return _openmp_places() | os.sched_getaffinity(0)
+
+
+def default_threads() -> int:
+    """The size of a team wherever none is asked for."""
+    return min(_topology().default_threads(allowed_cpus(), os.environ), MAX_THREADS)
+
+
+def team_cpus(threads: int) -> frozenset[int]:
+    """Where a team of this size runs best."""
+    return _topology().team_cpus(allowed_cpus(), threads)
 
 
 def local_hardware(max_isa: str | None = None) -> Hardware:
@@ -50,27 +60,27 @@ def local_hardware(max_isa: str | None = None) -> Hardware:
     if cap not in ISAS:
         raise Error(f"TUNERY_MAX_ISA must be one of {', '.join(ISAS)}, not {cap!r}")
     isa = supported_isas()[: list(ISAS).index(cap) + 1][-1]
-    return Hardware("cpu", _model(), isa, *_caches())
+    kind = _topology().groups(allowed_cpus())[0].kind
+    return Hardware("cpu", kind.model, isa, kind.l1_bytes, kind.l2_bytes, kind.l3_bytes)
 
 
 def local_target(threads: int | None = None, *, cold_weights: bool = False, max_isa: str | None = None) -> Target:
-    count = usable_cores() if threads is None else checks.integer("threads", threads, 1, MAX_THREADS)
+    count = default_threads() if threads is None else checks.integer("threads", threads, 1, MAX_THREADS)
     return Target(local_hardware(max_isa), count, cold_weights)
 
 
 @functools.cache
-def _model() -> str:
-    """The brand, which hypervisors often cut short, then the design's numbers, which no library upgrade renames."""
-    lines = re.findall(r"^(.+?)\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    first = dict(reversed(lines))
-    fields = ("model name", "cpu family", "model", "CPU implementer", "CPU part")
-    return " ".join(word for field in fields for word in first.get(field, "").split())
+def _topology() -> Topology:
+    return Topology()
 
 
 @functools.cache
-def _caches() -> tuple[int, int, int]:
-    sizes = {1: 32 << 10, 2: 512 << 10, 3: 0}  # for a system that reports none
-    for cache in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size"):
-        if cache.with_name("type").read_text().strip() != "Instruction":
-            sizes[int(cache.with_name("level").read_text())] = int(cache.read_text().strip().removesuffix("K")) << 10
-    return sizes[1], sizes[2], sizes[3]
+def _openmp_places() -> frozenset[int]:
+    """Empty where OpenMP binds nothing."""
+    openmp = ctypes.CDLL(_core.__file__)  # finds the symbols of the runtime that the kernels are linked with
+    cpus: set[int] = set()
+    for place in range(openmp.omp_get_num_places()):
+        ids = (ctypes.c_int * openmp.omp_get_place_num_procs(place))()
+        openmp.omp_get_place_proc_ids(place, ids)
+        cpus.update(ids)
+    return frozenset(cpus)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from tunery.primitives.errors import Error
@@ -24,7 +25,7 @@ def parse_cores(text: str) -> set[int]:
     return cores
 
 
-def pin_process(cores: set[int]) -> None:
+def pin_process(cores: Collection[int]) -> None:
     """Libraries may have started threads already, and each has its own affinity."""
     for thread in Path("/proc/self/task").iterdir():
         with contextlib.suppress(ProcessLookupError):

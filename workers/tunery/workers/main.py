@@ -6,6 +6,7 @@ from pathlib import Path
 
 import threadpoolctl
 
+from tunery.native.machine import local_target, team_cpus
 from tunery.transport.channel import Endpoint
 from tunery.workers.cores import parse_cores, pin_process
 from tunery.workers.devices.registry import open_device
@@ -32,6 +33,9 @@ def run_worker(
     if cores is not None:
         pin_process(parse_cores(cores))
     load_plugins()
+    if device.strip().lower() == "cpu":
+        threads = local_target(threads).threads
+        pin_process(team_cpus(threads))
     opened = open_device(device, threads)
     with contextlib.ExitStack() as stack:
         # The search's BLAS threads would spin on the cores that are being timed.

@@ -18,6 +18,7 @@ from typing import Any
 
 from tunery.cli.output import note, plural
 from tunery.client.bundle import write_bundle
+from tunery.native.machine import allowed_cpus
 from tunery.primitives.errors import Error
 from tunery.reports.comparison import Comparison, Pair, Times, compare_measured
 from tunery.workers.devices.registry import open_device
@@ -77,7 +78,7 @@ def compare_in_turns(pairs: Sequence[Pair], old_python: str) -> Comparison:
         for pair in pairs
         if pair.old.target == pair.new.target
         and (pair.old.target.hardware, pair.old.target.cold_weights) == (device.hardware, False)
-        and pair.old.target.threads <= device.threads
+        and pair.old.target.threads <= len(allowed_cpus())
     ]
     if not local:
         raise Error(

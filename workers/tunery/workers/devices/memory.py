@@ -5,11 +5,10 @@ import resource
 from collections.abc import Iterator
 from pathlib import Path
 
-# For each version of control groups: where it is mounted, its line in /proc/self/cgroup, its limit and its usage.
-_CGROUPS = (
-    ("sys/fs/cgroup", r"^0::/(.*)$", "memory.max", "anon"),
-    ("sys/fs/cgroup/memory", r"^\d+:memory:/(.*)$", "memory.limit_in_bytes", "total_rss"),
-)
+from tunery.native import cgroups
+
+# For each version of control groups, the file with its limit, and its usage in memory.stat.
+_USAGE_BY_LIMIT = {"memory.max": "anon", "memory.limit_in_bytes": "total_rss"}
 
 
 def free_host_bytes(root: Path = Path("/")) -> int:
@@ -22,14 +21,10 @@ def free_host_bytes(root: Path = Path("/")) -> int:
 
 
 def _cgroup_room(root: Path) -> Iterator[int]:
-    membership = root / "proc/self/cgroup"
-    for mount, line, limit_file, usage in _CGROUPS:
-        for group in map(Path, re.findall(line, membership.read_text() if membership.exists() else "", re.MULTILINE)):
-            for directory in (root / mount / ancestor for ancestor in (group, *group.parents)):
-                if (directory / limit_file).exists() and (
-                    limit := (directory / limit_file).read_text().strip()
-                ) != "max":
-                    yield int(limit) - _number(directory / "memory.stat", usage)
+    for directory in cgroups.directories("memory", root):
+        for name, usage in _USAGE_BY_LIMIT.items():
+            if (directory / name).exists() and (limit := (directory / name).read_text().strip()) != "max":
+                yield int(limit) - _number(directory / "memory.stat", usage)
 
 
 def _number(file: Path, label: str) -> int:
