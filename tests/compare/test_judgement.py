@@ -41,6 +41,24 @@ def test_stored_times(pair, verdict):
     assert (found.rows[0].verdict, found.change.verdict) == (verdict, found.rows[0].change.verdict)
 
 
+@pytest.mark.parametrize(
+    ("pairs", "interval"),
+    [
+        ([Pair(answer(100), answer(120))], "+9% to +32%"),
+        ([Pair(answer(100), answer(120, disturbed=True))], "at most +32%"),
+        ([Pair(answer(100, disturbed=True), answer(120))], "at least +9%"),
+        ([Pair(answer(100), answer(2000))], "18x to 22x"),
+        ([Pair(answer(2000), answer(100))], "1/22 to 1/18"),
+        ([Pair(answer(1), answer(4494, disturbed=True))], "unknown"),
+        ([Pair(answer(4494, disturbed=True), answer(1))], "unknown"),
+        ([Pair(answer(100, spread=40), answer(120))], "unknown"),
+        ([Pair(answer(1), answer(1)), Pair(answer(5000), answer(5000, disturbed=True))], "at most +10%"),
+    ],
+)
+def test_an_interval_has_no_end_that_tells_nothing(pairs, interval):
+    assert compare_stored(pairs).change.interval == interval
+
+
 def test_rows_rank_by_their_effect_on_the_workload():
     pairs = [Pair(answer(10), answer(30)), Pair(answer(100), answer(50)), Pair(answer(10), answer(12), calls=100)]
     found = compare_stored(pairs)

@@ -20,6 +20,7 @@ from tunery.proto.tuning_pb2 import ResultPair
 SLOWER, FIXED, FASTER, INCONCLUSIVE = "slower", "retuning fixes it", "faster", "inconclusive"
 DRIFT = 0.10  # between two stored times of one kernel, unless the user knows better
 
+_FARTHEST_END = 5  # as a factor
 _LEAST_NOISE = 0.03  # of kernels that are timed in turns
 _FALSE_ALARMS = 0.05  # the chance that any interval of a measured comparison misses
 
@@ -43,10 +44,13 @@ class Change:
 
     @property
     def interval(self) -> str:
-        low, high = f"{self.low - 1:+.0%}", f"{self.high - 1:+.0%}"
-        if self.high == math.inf:
-            return f"at least {low}" if self.low else "unknown"
-        return f"{low} to {high}" if self.low else f"at most {high}"
+        """An end that is too far off to tell anything, as a disturbed time can make it, is left open."""
+        has_low = self.low > 1 or self.low >= (self.ratio if self.high < 1 else 1) / _FARTHEST_END
+        has_high = self.high < 1 or self.high <= (self.ratio if self.low > 1 else 1) * _FARTHEST_END
+        low, high = _spell(self.low), _spell(self.high)
+        if has_low and has_high:
+            return f"{low} to {high}"
+        return f"at least {low}" if has_low else f"at most {high}" if has_high else "unknown"
 
     @property
     def record(self) -> dict[str, Any]:
@@ -90,6 +94,7 @@ class Row:
     times: Times
     change: Change
     carried_change: Change | None
+    disturbed: tuple[bool, bool] = (False, False)  # the old time and the new
 
     @property
     def effect(self) -> float:
@@ -171,6 +176,8 @@ def _row_record(row: Row) -> dict[str, Any]:
         "old_config": str(old.choice),
         "new_config": str(new.choice),
         **{f"{name}_microseconds": time for name, time in dataclasses.asdict(row.times).items()},
+        "old_disturbed": row.disturbed[0],
+        "new_disturbed": row.disturbed[1],
         "effect_microseconds": row.effect,
         "change": row.change.record,
         "carried_change": row.carried_change and row.carried_change.record,
@@ -194,7 +201,15 @@ def _stored_row(pair: Pair, drift: float) -> Row:
         return Change(ratio, low, math.inf if old.disturbed else max(plain.high, corrected.high))
 
     times = Times(old.microseconds, new.microseconds if pair.keeps_config else pair.carried, new.microseconds)
-    return Row(pair, times, change(times.new / times.old), change(times.carried / times.old) if times.carried else None)
+    carried = change(times.carried / times.old) if times.carried else None
+    return Row(pair, times, change(times.new / times.old), carried, (old.disturbed, new.disturbed))
+
+
+def _spell(ratio: float) -> str:
+    """Percentages round a large gain to -100%, and run to six digits for a large loss."""
+    if 0 < ratio < 0.1:
+        return f"1/{1 / ratio:,.0f}"
+    return f"{ratio - 1:+.0%}" if ratio < 10 else f"{ratio:,.0f}x"
 
 
 def _estimate(ratios: Sequence[float], risk: float) -> Change:
