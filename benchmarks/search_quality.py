@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import threadpoolctl
-from search_study.hog import bursty_hog
+from search_study.hog import hogs
 from search_study.problems import PROBLEMS
 
 import tunery
@@ -77,7 +77,7 @@ class Study:
                     staged = dataclasses.replace(task, seconds=self._long_seconds) if stage == "long" else task
                     if stage == "force":  # what a server assigns for --force
                         staged = dataclasses.replace(task, incumbent=_choice(record["short"]), other_trials=earlier)
-                    with bursty_hog() if stage == "hog" else contextlib.nullcontext():
+                    with hogs(1, in_bursts=True) if stage == "hog" else contextlib.nullcontext():
                         answer = tune(staged, process, trials.append, _strategy(stage)).answer
                     earlier = trials if stage == "short" else earlier
                     self._save(line, stage, answer.choice, trials=len(trials), marked=sum(t.disturbed for t in trials))

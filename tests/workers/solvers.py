@@ -196,6 +196,9 @@ class ScriptedCpu(Cpu):
     def stolen_seconds(self, pid):
         return 0.0
 
+    def others_seconds(self, pid, threads):
+        return 0.0
+
     def peaks(self, target):
         return {"f32": 100.0}
 
@@ -204,7 +207,7 @@ class ScriptedCpu(Cpu):
 
 
 @dataclass(frozen=True)
-class UnsteadyCpu(Cpu):
+class UnsteadyCpu(ScriptedCpu):
     def peaks(self, target):
         return {"f32": _PEAKS.pop(0)}
 

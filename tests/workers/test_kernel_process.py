@@ -9,6 +9,7 @@ from tests.workers.processes import has_ended
 from tunery.native.registry import default_choice
 from tunery.primitives.errors import Error
 from tunery.primitives.results import Choice
+from tunery.workers.crowding import CrowdMeter
 from tunery.workers.devices.registry import open_device
 from tunery.workers.kernel_process import KernelProcess, TrialFailed
 
@@ -73,3 +74,18 @@ def test_a_peak_from_a_busy_moment_is_replaced(plugins, monkeypatch):
     monkeypatch.setattr("tunery.workers.kernel_process._PEAKS_LAST", 0)
     with KernelProcess(solvers.UnsteadyCpu(**vars(open_device()))) as process:
         assert [process.peaks(1)["f32"] for _ in range(3)] == [40, 100, 100]
+
+
+def test_a_peak_from_a_crowded_machine_is_withheld_and_measured_again(plugins, monkeypatch):
+    crowded = iter([True, False])
+    monkeypatch.setattr("tunery.workers.kernel_process._NO_PEAKS_LAST", 0)
+    monkeypatch.setattr(CrowdMeter, "is_crowded", lambda _: next(crowded))
+    with KernelProcess(solvers.UnsteadyCpu(**vars(open_device()))) as process:
+        assert [process.peaks(1) for _ in range(3)] == [{}, {"f32": 100}, {"f32": 100}]
+
+
+def test_a_burst_on_a_crowded_machine_says_so(scripted, target, monkeypatch):
+    monkeypatch.setattr(CrowdMeter, "is_crowded", lambda _: True)
+    scripted.open(solvers.SCRIPTED, target)
+    burst = scripted.time(default_choice(solvers.SCRIPTED, target), 600, 0.001, 1e9, ())
+    assert burst.crowded and not burst.calm and not burst.disturbed

@@ -1,6 +1,7 @@
 """Bursts and races on a simulated clock."""
 
 import itertools
+import math
 import types
 
 import pytest
@@ -68,12 +69,14 @@ class Track:
     """Stands in for Trials: `turn(entrant, round)` gives each burst."""
 
     def __init__(self, turn):
-        self.elapsed, self._turn, self._rounds = 0.0, turn, {}
+        self.elapsed, self.fastest, self._turn, self._rounds = 0.0, {}, turn, {}
 
     def time(self, entrant, seconds, keep):
         self.elapsed += 0.001
         self._rounds[entrant] = self._rounds.get(entrant, -1) + 1
-        return self._turn(entrant, self._rounds[entrant])
+        if burst := self._turn(entrant, self._rounds[entrant]):
+            self.fastest[entrant] = min(burst.microseconds, self.fastest.get(entrant, math.inf))
+        return burst
 
 
 def race(turn, entrants="ab"):
@@ -105,6 +108,23 @@ def test_a_race_outlasts_a_hog_that_favours_the_slower_entrant():
 def test_a_race_that_is_never_left_alone_says_so_and_ends():
     result = race(lambda entrant, _: Burst(({"a": 105, "b": 100}[entrant],), disturbed=True))
     assert result.result("b").disturbed and not result.beats("b", "a")
+
+
+def test_one_calm_round_among_many_proves_nothing():
+    result = race(lambda entrant, index: Burst(({"a": 150, "b": 100}[entrant],), disturbed=index != 7))
+    assert not result.beats("b", "a") and not result.is_settled("a")
+
+
+@pytest.mark.parametrize(("microseconds", "beats"), [(93, False), (85, True)])
+def test_a_race_of_one_calm_round_takes_a_large_gain(microseconds, beats):
+    result = Race(Track(lambda entrant, _: Burst((100 if entrant == "a" else microseconds,))), "ab")
+    result.run(0)
+    assert result.beats("b", "a") == beats and not result.result("b").disturbed
+
+
+def test_a_usual_lead_is_no_proof_against_an_entrant_that_is_faster_at_its_best():
+    result = race(lambda entrant, index: Burst((120 if entrant == "b" else 150 if index % 5 else 100,)))
+    assert result.standings() == ["b", "a"] and not result.beats("b", "a") and result.is_contradictory("b", "a")
 
 
 def test_an_entrant_that_fails_leaves_the_race():

@@ -93,7 +93,7 @@ def test_a_pinned_worker_registers_fails_what_does_not_fit_and_goes_on(service):
     service.reach(service.tune(solvers.matmul(8), 0.05), "done")
     (registered,) = service.fleet()
     assert (registered.name, registered.threads, registered.cores) == ("pinned", 1, [core])
-    assert registered.peak_gflops["f32"] > 0 and os.sched_getaffinity(worker.pid) == {core}
+    assert os.sched_getaffinity(worker.pid) == {core}
 
 
 def test_cancelling_and_interrupting_keep_the_trials_so_far(service):

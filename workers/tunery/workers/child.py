@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import functools
+import math
 import os
 import resource
 import signal
@@ -25,6 +26,8 @@ from tunery.workers.timing import Burst, Timer, time_burst
 
 Entrant = Choice | str  # one of tunery's configs, or a way to call the baseline library
 
+_TENTH_GIB = 2**30 / 10
+
 
 @dataclass(frozen=True)
 class Checked:
@@ -42,7 +45,8 @@ class Session:
         if needed > free:
             raise Error(
                 f"this {problem.op} is too large for the worker's memory: "
-                f"tuning it needs {needed / 2**30:,.1f} GiB, and {free / 2**30:,.1f} GiB is free"
+                f"tuning it needs {math.ceil(needed / _TENTH_GIB) / 10:,.1f} GiB, "
+                f"and {math.floor(free / _TENTH_GIB) / 10:,.1f} GiB is free"
             )
         self._problem, self._target = problem, target
         self._stolen_seconds = functools.partial(device.stolen_seconds, os.getpid())
@@ -112,7 +116,7 @@ def serve(connection: Connection) -> None:
             elif method == "close":
                 session = None
                 continue
-            else:
+            elif method != "ready":
                 result = getattr(session, method)(*arguments)
             connection.send(("done", result))
         except Exception as error:  # a solver's bug costs one trial, whatever it raises

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 from tunery.primitives.results import Choice
 from tunery.workers.child import Entrant
-from tunery.workers.race import TURN_SECONDS, Race
+from tunery.workers.race import TURN_SECONDS, Race, threads_of
 from tunery.workers.timing import Burst, turn_seconds
 from tunery.workers.trials import Trials
 
 _MAX_ENTRANTS = 16
 _FINALISTS = 3
+_GAIN_OVER_DEFAULT = 0.01
+_LEAST_OVERTIME = 0.05  # seconds; even the smallest budget gives short kernels several rounds
 _GAIN_TO_REPLACE = 0.06  # on a shared machine a smaller lead can last for seconds, and then turn round
 _ENTRANT_BYTES = 1 << 30  # for the packed weights of all entrants
 _PACKING_GROWTH = 4  # what Winograd's transform makes of 3x3 weights
@@ -32,6 +34,7 @@ class Result:
     times: Mapping[Choice, Burst]  # of the last round
     baseline: str | None
     baseline_microseconds: float | None
+    conclusive: bool  # False if a time is in doubt, or on a calmer machine another finalist might have won
 
 
 def count_entrants(seconds: float, microseconds: float, weights_bytes: int) -> int:
@@ -51,8 +54,8 @@ def run_finals(
             c for c in ranking if c not in trials.failed and (c.solver not in trials.suspects or trials.check(c))
         )
         field = list(itertools.islice(eligible, entrants))
-        if not any(_keeps_layouts(choice, standard) for choice in field):
-            field += itertools.islice((c for c in eligible if _keeps_layouts(c, standard)), 1)
+        if not any(_is_like_default(choice, standard) for choice in field):
+            field += itertools.islice((c for c in eligible if _is_like_default(c, standard)), 1)
         seeded = [c for c in (standard.default, standard.incumbent) if c and c not in trials.failed]
         if not field + seeded:
             return None
@@ -62,15 +65,15 @@ def run_finals(
 
 
 def _heats(trials: Trials, field: list[Choice], standard: Standard, seconds: float) -> list[Choice]:
-    """Halves the field until the finalists are left. The best in the default's layouts always goes on."""
+    """Halves the field until the finalists are left. The best of those like the default always goes on."""
     race = Race(trials, field)
     stages = ((len(field) - 1) // (_FINALISTS + 1)).bit_length()
     for stage in range(stages):
         race.run(seconds / stages, overtime=seconds / stages)
         standings = _choices(race.standings())
         places = _FINALISTS if stage == stages - 1 else len(standings) // 2
-        plain = [choice for choice in standings if _keeps_layouts(choice, standard)]
-        field = list(dict.fromkeys(standings[:places] + plain[:1]))
+        alike = [choice for choice in standings if _is_like_default(choice, standard)]
+        field = list(dict.fromkeys(standings[:places] + alike[:1]))
         race.keep(field)
     return field
 
@@ -83,44 +86,61 @@ def _final(
     with trials.off_the_clock():  # a library's first calls prepare its kernels
         trial_runs = {way: burst.microseconds for way in ways if (burst := trials.time(way, 4 * TURN_SECONDS))}
     race = Race(trials, [*field, *seeded, *sorted(trial_runs, key=trial_runs.__getitem__)[:1]])
-    race.run(seconds / 2, overtime=seconds)
+    race.run(seconds / 2, overtime=max(seconds, _LEAST_OVERTIME))
     standings = race.standings()
     finalists = _choices(standings)
     if not finalists:
         return None
     winner, incumbent = _pick(race, finalists, standard), standard.incumbent
-    challenged = incumbent in finalists and incumbent != winner
-    if incumbent and challenged and not _wins_again(trials, winner, incumbent, seconds / 2):
-        winner = incumbent
+    conclusive = all(race.is_settled(entrant) for entrant in standings)
+    if incumbent and incumbent in finalists and incumbent != winner:
+        if race.beats(winner, incumbent):
+            winner, settled = _rematch(trials, winner, incumbent, seconds / 2)
+            conclusive &= settled
+        else:
+            winner = incumbent
+    conclusive &= not race.is_contradictory(finalists[0], winner)
     if not trials.check(winner):
         return None
     times = {choice: race.result(choice) for choice in finalists if choice not in trials.failed}
     for choice, burst in times.items():
         trials.record(choice, burst, finalist=True)
     baseline = next((race.result(way).microseconds for way in standings if isinstance(way, str)), None)
-    return Result(winner, times, library if baseline else None, baseline)
+    return Result(winner, times, library if baseline else None, baseline, conclusive)
 
 
 def _pick(race: Race, finalists: list[Choice], standard: Standard) -> Choice:
-    """Changing a stored answer or a tensor's layout has a price for callers, so it takes a gain beyond noise."""
+    """The default stands until a config is proved faster. Another layout has a price for callers, and takes more."""
+    if standard.default in finalists:
+        finalists = [c for c in finalists if c == standard.default or _improves_on(race, c, standard.default)]
     winner = finalists[0]
-    if standard.default in finalists:  # a lead that the stored times would not show is none
-        winner = min(winner, standard.default, key=lambda choice: race.result(choice).microseconds)
-    plain = next((choice for choice in finalists if _keeps_layouts(choice, standard)), None)
-    for holder in (plain, standard.incumbent):
-        if holder is not None and holder in finalists and not race.beats(winner, holder):
-            winner = holder
-    return winner
+    plain = next((choice for choice in finalists if _keeps_layouts(choice, standard)), winner)
+    return winner if race.beats(winner, plain) else plain
 
 
-def _wins_again(trials: Trials, challenger: Choice, incumbent: Choice, seconds: float) -> bool:
-    """The best of many owes part of its lead to luck, also in where its memory lies, so both are bound afresh."""
+def _improves_on(race: Race, choice: Choice, default: Choice) -> bool:
+    shows = race.result(choice).microseconds < race.result(default).microseconds  # in the times that are stored
+    return shows and race.beats(choice, default, _GAIN_OVER_DEFAULT)
+
+
+def _rematch(trials: Trials, challenger: Choice, incumbent: Choice, seconds: float) -> tuple[Choice, bool]:
+    """The winner, and whether the machine was calm enough to tell.
+
+    The best of many owes part of its lead to luck, also in where its memory lies, so both are bound afresh.
+    """
     trials.time(incumbent, TURN_SECONDS, keep=())
     race = Race(trials, [challenger, incumbent])
-    race.run(seconds, overtime=seconds)
-    if incumbent in trials.failed:
-        return True
-    return challenger not in trials.failed and race.beats(challenger, incumbent, _GAIN_TO_REPLACE)
+    race.run(seconds, overtime=max(seconds, _LEAST_OVERTIME))
+    if challenger in trials.failed or incumbent in trials.failed:
+        return challenger if incumbent in trials.failed else incumbent, True
+    winner = challenger if race.beats(challenger, incumbent, _GAIN_TO_REPLACE) else incumbent
+    return winner, race.is_settled(challenger) and race.is_settled(incumbent)
+
+
+def _is_like_default(choice: Choice, standard: Standard) -> bool:
+    """Such a config needs the least gain to win. The default itself is a finalist anyway."""
+    same_threads = threads_of(choice) == threads_of(standard.default)
+    return choice != standard.default and same_threads and _keeps_layouts(choice, standard)
 
 
 def _keeps_layouts(choice: Choice, standard: Standard) -> bool:

@@ -1,6 +1,8 @@
 """The worker's handle on its kernel process, which it starts when needed and replaces after a crash or a hang."""
 
 import contextlib
+import dataclasses
+import functools
 import multiprocessing
 import os
 import signal
@@ -16,12 +18,13 @@ from tunery.primitives.problem import Problem
 from tunery.primitives.results import Choice
 from tunery.primitives.target import Target
 from tunery.workers.child import Checked, Entrant
+from tunery.workers.crowding import CrowdMeter
 from tunery.workers.devices.device import Device
 from tunery.workers.timing import Burst
 
 _TICK = 0.2  # seconds between looks at a process that has not answered
 _SETUP_PATIENCE = 600.0
-_PEAKS_LAST = 10.0  # seconds
+_PEAKS_LAST, _NO_PEAKS_LAST = 10.0, 0.2  # seconds
 
 
 class TrialFailed(Exception):
@@ -40,6 +43,7 @@ class KernelProcess:
         self._child: tuple[subprocess.Popen[bytes], Connection] | None = None
         self._subject: tuple[Problem, Target] | None = None
         self._loaded = False  # whether the current child holds the subject's data
+        self._crowd: CrowdMeter | None = None  # of the current child and the subject's threads
         self._peaks: dict[int, dict[str, float]] = {}
         self._peaks_expire: dict[int, float] = {}
 
@@ -50,13 +54,21 @@ class KernelProcess:
         self._kill()
 
     def peaks(self, threads: int) -> dict[str, float]:
-        """The highest so far. They are measured again and again, since a busy moment makes them too low."""
+        """The highest of those measured on a calm machine, and empty until there was one.
+
+        They are measured again and again, since even a moment that looks calm can make them too low.
+        """
+        known = self._peaks.setdefault(threads, {})
         if time.monotonic() >= self._peaks_expire.get(threads, 0):
             self.recover()
-            fresh, known = self._prepare("peaks", Target(self.device.hardware, threads)), self._peaks.get(threads, {})
-            self._peaks[threads] = {name: max(peak, known.get(name, 0)) for name, peak in fresh.items()}
-            self._peaks_expire[threads] = time.monotonic() + _PEAKS_LAST
-        return self._peaks[threads]
+            if self._child is None:
+                self._prepare("ready")
+            crowd = self._crowd_meter(threads)
+            fresh = self._prepare("peaks", Target(self.device.hardware, threads))
+            if not crowd.is_crowded():
+                known.update({name: max(peak, known.get(name, 0)) for name, peak in fresh.items()})
+            self._peaks_expire[threads] = time.monotonic() + (_PEAKS_LAST if known else _NO_PEAKS_LAST)
+        return dict(known)
 
     def open(self, problem: Problem, target: Target) -> None:
         """Makes the test data for later requests. Raises Error if that is impossible here."""
@@ -76,7 +88,7 @@ class KernelProcess:
             self._kill()
         if not self._loaded and self._subject is not None:
             self._prepare("open", *self._subject)
-            self._loaded = True
+            self._loaded, self._crowd = True, self._crowd_meter(self._subject[1].threads)
 
     def check(self, choice: Choice, patience: float) -> Checked:
         self.recover()
@@ -84,11 +96,16 @@ class KernelProcess:
 
     def time(self, entrant: Entrant, patience: float, seconds: float, best: float, keep: Collection[Entrant]) -> Burst:
         self.recover()
-        return cast(Burst, self._request(patience, "time", entrant, seconds, best, keep))
+        burst: Burst = self._request(patience, "time", entrant, seconds, best, keep)
+        return dataclasses.replace(burst, crowded=True) if self._crowd and self._crowd.is_crowded() else burst
 
     def baseline(self, beside: Choice) -> tuple[str, list[str]] | None:
         self.recover()
         return cast(tuple[str, list[str]] | None, self._request(_SETUP_PATIENCE, "baseline", beside))
+
+    def _crowd_meter(self, threads: int) -> CrowdMeter:
+        assert self._child is not None
+        return CrowdMeter(functools.partial(self.device.others_seconds, self._child[0].pid, threads), threads)
 
     def _prepare(self, *request: object) -> Any:
         try:

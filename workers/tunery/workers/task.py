@@ -15,5 +15,6 @@ class Task:
     seconds: float
     incumbent: Choice | None = None  # the winner so far, perhaps of another build
     similar: Sequence[Choice] = ()  # winners of similar problems, the nearest first
-    own_trials: Sequence[Trial] = ()  # from this machine and build, so they need no measuring again
+    own_trials: Sequence[Trial] = ()  # from this machine and build, so only disturbed ones need measuring again
     other_trials: Sequence[Trial] = ()  # they only order the search
+    solvers: Sequence[str] = ()  # the ids of the only ones to try; none for all

@@ -1,5 +1,6 @@
 """Times a kernel as a caller's loop would run it: back to back, after a warm-up, and judged by the median."""
 
+import functools
 import math
 import statistics
 import time
@@ -19,9 +20,14 @@ _WARM_CALLS, _WARM_SECONDS = 4, 0.002
 @dataclass(frozen=True)
 class Burst:
     samples: tuple[float, ...]  # microseconds per call
-    disturbed: bool = False
+    disturbed: bool = False  # the kernel was held up, so its time is only an upper bound
+    crowded: bool = False  # other programs were at work on the device at about that time
 
     @property
+    def calm(self) -> bool:
+        return not (self.disturbed or self.crowded)
+
+    @functools.cached_property
     def microseconds(self) -> float:
         return statistics.median(self.samples)
 

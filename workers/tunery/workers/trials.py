@@ -18,9 +18,10 @@ _SLOWEST_FLOPS, _SLOWEST_BYTES = 1e9, 2e7  # a second, for a poor config and for
 
 class Trials:
     def __init__(self, task: Task, process: KernelProcess, report: Callable[[Trial], None]) -> None:
-        self._process, self._report = process, report
+        self.device, self._process, self._report = process.device, process, report
         self.passed: dict[Choice, Checked] = {}
         self.failed: dict[Choice, Trial] = {}
+        self.fastest: dict[Entrant, float] = {}  # each one's best burst, in microseconds
         self.suspects: set[str] = set()  # solvers that have given a wrong result
         self.accidents: Counter[str] = Counter()  # crashes and hangs, by solver
         self._patience = _LEAST_PATIENCE + task.problem.flops / _SLOWEST_FLOPS + task.problem.nbytes / _SLOWEST_BYTES
@@ -58,7 +59,9 @@ class Trials:
     ) -> Burst | None:
         """None if the entrant fails, which is reported at once. A time is the caller's to `record`."""
         with self._blaming(entrant):
-            return self._process.time(entrant, self._patience, seconds, best, keep)
+            burst = self._process.time(entrant, self._patience, seconds, best, keep)
+            self.fastest[entrant] = min(burst.microseconds, self.fastest.get(entrant, math.inf))
+            return burst
         return None
 
     def baseline(self, beside: Choice) -> tuple[str, list[str]] | None:
@@ -69,7 +72,7 @@ class Trials:
     def record(self, choice: Choice, burst: Burst, finalist: bool = False) -> None:
         checked = self.passed.get(choice)
         status, error = ("correct", checked.error) if checked else ("unchecked", None)
-        self._report(Trial(choice, status, burst.samples, error, finalist=finalist, disturbed=burst.disturbed))
+        self._report(Trial(choice, status, burst.samples, error, finalist=finalist, disturbed=not burst.calm))
 
     @contextlib.contextmanager
     def _blaming(self, entrant: Entrant) -> Iterator[None]:

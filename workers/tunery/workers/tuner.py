@@ -56,20 +56,20 @@ class _Tuner:
         strategy: StrategyFactory,
         default: Choice,
     ) -> None:
-        self._task, self._default = task, default
-        self._peaks = process.peaks(task.target.threads)
+        self._task, self._process, self._default = task, process, default
         solvers = solvers_for(task.problem, task.target)
         self._grids = {solver.id: Grid(solver, task.problem, task.target) for solver in solvers}
         self._search = strategy(list(self._grids.values()))
         self._trials = Trials(task, process, report)
         self._times: dict[Choice, float] = {}
+        self._timed_calmly: set[Choice] = set()
         self._best = self._best_checked = math.inf
         self._retry_seconds = 0.0
 
     def run(self) -> Outcome:
         task, trials = self._task, self._trials
         incumbent = self._valid(task.incumbent) if task.incumbent else None
-        self._recall(task.own_trials)
+        self._recall(trial for trial in task.own_trials if not trial.disturbed)
         for choice in filter(None, (incumbent, self._default)):
             if choice not in self._times and choice not in trials.failed:
                 self._try(choice)
@@ -99,20 +99,20 @@ class _Tuner:
             if trial.status not in ("correct", "unchecked"):
                 self._forget(trial.choice)
             elif trial.samples:
-                self._note(trial.choice, Reading(statistics.median(trial.samples), -1.0, trial.disturbed))
+                self._note(trial.choice, Reading(statistics.median(trial.samples), -1.0))
+                self._timed_calmly.add(trial.choice)
 
     def _proposals(self) -> Iterator[Choice]:
         task = self._task
-        elsewhere = sorted(
-            (t for t in task.other_trials if t.status in ("correct", "unchecked") and t.samples), key=_time
-        )
+        hints = [*task.other_trials, *(trial for trial in task.own_trials if trial.disturbed)]
+        elsewhere = sorted((t for t in hints if t.status in ("correct", "unchecked") and t.samples), key=_time)
         previous = [task.incumbent] if task.incumbent else []
         sources = [
             self._adapted([*previous, *task.similar[:_HINTS]]),
             self._adapted(list(dict.fromkeys(trial.choice for trial in elsewhere))[:_HINTS]),
             *([g.solver.choice(c) for c in g.solver.starts(task.problem, task.target)] for g in self._grids.values()),
         ]
-        tried = {trial.choice for trial in task.own_trials}
+        tried = {trial.choice for trial in task.own_trials if not trial.disturbed}
         for choice in itertools.chain.from_iterable(itertools.zip_longest(*sources)):
             fresh = choice and choice not in tried and choice not in self._times and choice not in self._trials.failed
             if fresh and self._trials.accidents[choice.solver] < _MAX_ACCIDENTS:
@@ -129,8 +129,10 @@ class _Tuner:
             if trials.accidents[choice.solver] >= _MAX_ACCIDENTS:
                 self._search.abandon(choice.solver)
             return
-        if choice not in self._times:
+        if choice not in self._times or (burst.calm and choice not in self._timed_calmly):
             trials.record(choice, burst)
+        if burst.calm:
+            self._timed_calmly.add(choice)
         microseconds = min(burst.samples) if burst.disturbed else burst.microseconds
         self._note(choice, Reading(microseconds, trials.elapsed, burst.disturbed))
         if choice in trials.passed:
@@ -183,6 +185,8 @@ class _Tuner:
     def _answer(self, result: Result) -> Answer:
         problem, winner = self._task.problem, result.winner
         timing, checked, default = result.times[winner], self._trials.passed[winner], result.times.get(self._default)
+        peaks = self._process.peaks(self._task.target.threads) if problem.flops else {}
+        searched_calmly = 2 * len(self._timed_calmly) >= len(self._times)
         return Answer(
             problem,
             self._task.target,
@@ -197,9 +201,9 @@ class _Tuner:
             default_microseconds=default.microseconds if default else None,
             baseline=result.baseline,
             baseline_microseconds=result.baseline_microseconds,
-            peak_gflops=self._peaks.get(next(iter(problem.inputs.values())).type) if problem.flops else None,
+            peak_gflops=peaks.get(next(iter(problem.inputs.values())).type),
             scratch_bytes=checked.scratch_bytes,
-            disturbed=timing.disturbed,
+            disturbed=timing.disturbed or not (result.conclusive and searched_calmly),
         )
 
 

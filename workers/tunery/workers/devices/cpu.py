@@ -1,7 +1,5 @@
 """The processor's cores as a device."""
 
-import contextlib
-import io
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +9,7 @@ from tunery.native.peak import measure_peaks
 from tunery.primitives.errors import Error
 from tunery.primitives.problem import Problem
 from tunery.primitives.target import Hardware, Target
+from tunery.workers.devices import cpu_load
 from tunery.workers.devices.cpu_bench import CpuBench
 from tunery.workers.devices.memory import free_host_bytes
 
@@ -21,6 +20,7 @@ class Cpu:
     threads: int
     cores: tuple[int, ...]
     compile_seconds: float = 0.0
+    hides_neighbours: bool = False
 
     @property
     def lock_names(self) -> list[str]:
@@ -33,16 +33,13 @@ class Cpu:
         return {"OMP_PROC_BIND": "close", "OMP_PLACES": "cores", "OMP_DYNAMIC": "false", **blas}
 
     def stolen_seconds(self, pid: int) -> float:
-        """The scheduler's count of each thread's wait for a core. A hypervisor's other guests do not show in it."""
-        nanoseconds = 0
-        with contextlib.suppress(OSError):  # the process has ended, or this kernel keeps no such count
-            for thread in os.listdir(f"/proc/{pid}/task"):  # noqa: PTH208 (pathlib takes longer than a short kernel)
-                with io.FileIO(f"/proc/{pid}/task/{thread}/schedstat") as counts:
-                    nanoseconds += int(counts.read(128).split()[1])
-        return nanoseconds / 1e9
+        return cpu_load.waited_seconds(pid)
+
+    def others_seconds(self, pid: int, threads: int) -> float:
+        return cpu_load.others_seconds(cpu_load.cpus_of_team(self.cores, threads), pid)
 
     def peaks(self, target: Target) -> dict[str, float]:
-        return measure_peaks(target)
+        return measure_peaks(target, lambda: self.stolen_seconds(os.getpid()))
 
     def free_bytes(self) -> int:
         return free_host_bytes()
@@ -55,4 +52,5 @@ def open_cpu(name: str, threads: int | None) -> Cpu:
     if name != "cpu":
         raise Error(f"there is no device {name!r}; choose among a processor's cores with --cores")
     target = local_target(threads)
-    return Cpu(target.hardware, target.threads, tuple(sorted(os.sched_getaffinity(0))))
+    cores = tuple(sorted(os.sched_getaffinity(0)))
+    return Cpu(target.hardware, target.threads, cores, hides_neighbours=cpu_load.may_share_cores_with_guests())

@@ -40,14 +40,21 @@ class Device(Protocol):
     def compile_seconds(self) -> float:
         """How long planning one kernel may take before it counts as hung."""
 
+    @property
+    def hides_neighbours(self) -> bool:
+        """Whether work that no count shows can slow some threads and spare the others."""
+
     def environment(self) -> Mapping[str, str]:
         """Variables for the kernel process."""
 
     def stolen_seconds(self, pid: int) -> float:
         """A running total of the time for which that process was ready to run and something else had the device."""
 
+    def others_seconds(self, pid: int, threads: int) -> float:
+        """A running total of other programs' time on the parts of the device that so many of its threads use."""
+
     def peaks(self, target: Target) -> dict[str, float]:
-        """Billions of operations a second, by source type."""
+        """Billions of operations a second, by source type. Empty if the measurement was held up."""
 
     def free_bytes(self) -> int: ...
 

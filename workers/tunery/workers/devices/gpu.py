@@ -15,6 +15,7 @@ class Gpu:
     local: LocalGpu
     threads: int
     compile_seconds: float = 180.0
+    hides_neighbours: bool = False
 
     @property
     def hardware(self) -> Hardware:
@@ -29,6 +30,9 @@ class Gpu:
 
     def stolen_seconds(self, pid: int) -> float:
         """Device events do not count the host's delays, and no driver says who else had the GPU."""
+        return 0.0
+
+    def others_seconds(self, pid: int, threads: int) -> float:
         return 0.0
 
     def peaks(self, target: Target) -> dict[str, float]:

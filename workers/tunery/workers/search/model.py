@@ -48,7 +48,9 @@ class Model:
         drift = drift_scale * _DRIFT**2 * closeness * np.outer(~earlier, ~earlier)
         # A slow config is timed more briefly, and its exact time is of no interest.
         noise = np.diag(noise_scale * (NOISE * (1 + 3 * np.maximum(seen.values, 0))) ** 2)
-        fixed = _SESSION**2 * np.outer(earlier, earlier) + np.diag(_DISTURBED_NOISE**2 * seen.disturbed)
+        # A disturbed time is only an upper bound, so the slower it is, the less it says.
+        doubt = seen.disturbed * (_DISTURBED_NOISE + 2 * np.maximum(seen.values, 0))
+        fixed = _SESSION**2 * np.outer(earlier, earlier) + np.diag(doubt**2)
         self._inverse = np.linalg.inv(signal + drift + noise + fixed)
         self._coefficients = self._inverse @ (seen.values - self._mean)
         self._learn(signal, drift, noise)
