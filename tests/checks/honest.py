@@ -7,8 +7,8 @@ import numpy as np
 from tunery.native.tensors import Blocked
 from tunery.primitives.contraction import Contraction
 from tunery.primitives.layouts import ANY
-from tunery.workers.reference import FORMULAS, contraction, stored
-from tunery.workers.reference.attributes import apply_post_ops
+from tunery.workers.reference import contraction, reference_for, stored
+from tunery.workers.reference.attributes import apply_post_ops, factors
 
 
 class NumpyKernel:
@@ -22,6 +22,7 @@ class NumpyKernel:
             return replace(spec, layout=layout if problem.op != "matmul" else "abx") if chosen else spec
 
         self.problem, self.before, self.after = problem, before, after
+        self.reference = reference_for(problem)
         self.inputs = {name: resolved(name, spec) for name, spec in problem.inputs.items()}
         self.outputs = {name: resolved(name, spec) for name, spec in problem.outputs.items()}
 
@@ -46,14 +47,13 @@ class NumpyKernel:
     def precision(self):
         """Moving s32 without arithmetic keeps every bit."""
         moves = self.problem.op in ("concat", "split", "reorder") and "s32" in {s.type for s in self.inputs.values()}
-        plain = not any(getattr(self.problem, field, ()) for field in ("scales", "zero_points", "post_ops"))
-        return np.float64 if moves and plain else np.float32
+        return np.float64 if moves and not self.problem.attributes else np.float32
 
     def compute(self, operands):
         problem = self.problem
         if not isinstance(problem, Contraction):
-            return FORMULAS[problem.op](problem, operands)
-        first, second = contraction.factors(problem, operands)
+            return self.reference.formula(operands)
+        first, second = factors(problem, operands)
         total = self.product(first, second)
         if problem.post_ops or problem.scales or problem.bias_type or not problem.is_integer:
             total = total.astype(np.float32)
@@ -62,10 +62,10 @@ class NumpyKernel:
 
     def product(self, first, second):
         exact = np.float64 if self.problem.is_integer else np.float32
-        return contraction.product(self.problem, first.astype(exact), second.astype(exact))
+        return self.reference.product(first.astype(exact), second.astype(exact))
 
     def finish(self, operands, total):
-        return contraction.finish(self.problem, operands, total)
+        return self.reference.finish(operands, total)
 
 
 class OneByOne(NumpyKernel):
@@ -83,7 +83,7 @@ class RoundsBeforeSum(NumpyKernel):
     """Stores the product and its bias in dst's type before it adds the old dst, as a GEMM's beta does."""
 
     def finish(self, operands, total):
-        early = contraction.before_post_ops(self.problem, operands, total)
+        early = self.reference.before_post_ops(operands, total)
         return apply_post_ops(self.problem.post_ops, operands, stored(early, self.problem.dst_type).astype(np.float32))
 
 

@@ -22,7 +22,7 @@ from tunery.primitives.attributes import Quantization
 from tunery.primitives.errors import Error, InvalidProblem, Unsupported
 from tunery.primitives.problem import DIRECTIONS
 from tunery.primitives.target import Target
-from tunery.workers.reference.contraction import contraction
+from tunery.workers.reference import evaluate
 
 HOPPER = Target(NOMINAL_HARDWARE["cuda:90"], 1)
 
@@ -94,7 +94,7 @@ def test_any_convolution_lowers_to_products_that_write_each_result_once(problem,
         offsets, mask = addresses(gemm.result, gemm.matrices, gemm.rows, gemm.columns)
         memory[output][offsets[mask]] = (left @ right)[mask]
         np.add.at(writes, offsets[mask], 1)
-    expected = contraction(problem, {name: arrays[name].astype(np.float64) for name in problem.inputs})[output]
+    expected = evaluate(problem, arrays)[output]
     assert (writes == 1).all()
     np.testing.assert_array_equal(arrays[output], expected)
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from tests.native.harness import TARGETS, sample_choices
-from tunery.native.kernel import MAX_ZERO_POINT, build_kernel
+from tunery.native.kernel import build_kernel
 from tunery.primitives.attributes import Quantization
+from tunery.primitives.contraction import MAX_ZERO_POINT
 from tunery.primitives.conv import Conv
 from tunery.workers.reference import evaluate
 

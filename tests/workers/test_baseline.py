@@ -11,7 +11,7 @@ from tunery.workers.task import Task
 from tunery.workers.tuner import tune
 
 torch = pytest.importorskip("torch")
-torch_baseline = pytest.importorskip("tunery.workers.devices.torch_baseline")
+torch_baseline = pytest.importorskip("tunery.native.torch_baseline")
 
 SHAPE = "mb2ic8ih9oc12kh3ph1"
 LINES = [

@@ -118,6 +118,22 @@ class Quantization:
         return tuple(size // self.group(axis, rank) for axis, size in enumerate(tensor_shape) if self.mask >> axis & 1)
 
 
+@dataclass(frozen=True)
+class Attributes:
+    """A problem's fields of these names. One that lacks such a field has none of that kind."""
+
+    post_ops: tuple[PostOp, ...] = ()
+    scales: tuple[Quantization, ...] = ()
+    zero_points: tuple[Quantization, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.post_ops or self.scales or self.zero_points)
+
+    @property
+    def quantization(self) -> dict[str, tuple[Quantization, ...]]:
+        return {"scales": self.scales, "zero_points": self.zero_points}
+
+
 def canonical_post_ops(post_ops: Iterable[PostOp], dst_shape: tuple[int, ...], dst_type: str) -> tuple[PostOp, ...]:
     canonical: list[PostOp] = []
     for post_op in checks.sequence("post_ops", post_ops, "Sum, Activation or Binary"):

@@ -1,15 +1,21 @@
 """What the primitives that multiply a source by weights share: types, attributes and tensors per direction."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
-from tunery.primitives import checks
-from tunery.primitives.attributes import PostOp, Quantization, canonical_post_ops, canonical_quantization
+import numpy as np
+
+from tunery.primitives import checks, spelling
+from tunery.primitives.attributes import Attributes, PostOp, Quantization, canonical_post_ops, canonical_quantization
 from tunery.primitives.dtypes import ALL_TYPES, FLOAT_TYPES, INT8_TYPES
-from tunery.primitives.errors import InvalidProblem, Unsupported
+from tunery.primitives.errors import InvalidProblem, InvalidTensor, Unsupported
 from tunery.primitives.layouts import ANY
+from tunery.primitives.likeness import Likeness, family, variant
 from tunery.primitives.problem import (
     BACKWARD_DATA,
+    BACKWARD_WEIGHTS,
     FORWARD,
     Problem,
     Tensors,
@@ -20,6 +26,7 @@ from tunery.primitives.problem import (
 
 ACCUMULATION_MODES = ("strict", "relaxed", "any", "f32", "f16", "s32")
 FPMATH_MODES = ("strict", "tf32", "bf16", "f16", "any")
+MAX_ZERO_POINT = 255  # int8 kernels hold an operand less its zero point in a narrow type
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,10 +72,51 @@ class Contraction(Problem):
     def is_integer(self) -> bool:
         return self.src_type in INT8_TYPES
 
+    @property
+    def attributes(self) -> Attributes:
+        return Attributes(self.post_ops, self.scales, self.zero_points)
+
+    @property
+    def is_repeatable(self) -> bool:
+        return self.accumulation not in ("relaxed", "any")
+
+    @property
+    def may_narrow(self) -> bool:
+        return self.fpmath != "strict"
+
+    @property
+    def likeness(self) -> Likeness:
+        return self._likeness({}, {})
+
+    def _likeness(self, own_family: Mapping[str, Any], own_variant: Mapping[str, Any]) -> Likeness:
+        layouts = {"src_layout": self.src_layout, "weights_layout": self.weights_layout, "dst_layout": self.dst_layout}
+        return Likeness(
+            self._sizes(),
+            family(src_type=self.src_type, weights_type=self.weights_type, **own_family),
+            variant(dst_type=self.dst_type, fpmath=self.fpmath, **layouts, **own_variant),
+        )
+
+    def check_values(self, arrays: Mapping[str, Any]) -> None:
+        for name in ("src_zero_points", "weights_zero_points") if self.is_integer else ():
+            if name in arrays and (beyond := np.abs(arrays[name].astype(np.int64)) > MAX_ZERO_POINT).any():
+                raise InvalidTensor(
+                    f"{name} of an int8 product must be between {-MAX_ZERO_POINT} and {MAX_ZERO_POINT}, "
+                    f"not {arrays[name][beyond][0]}"
+                )
+
+    def gradients(self, *, data: bool, weights: bool) -> tuple[Problem, ...]:
+        if self.attributes:
+            return super().gradients(data=data, weights=weights)
+        wanted = {BACKWARD_DATA: data, BACKWARD_WEIGHTS: weights}
+        return tuple(self._gradient(direction) for direction in wanted if wanted[direction])
+
+    def _gradient(self, direction: str) -> Problem:
+        return replace(self, direction=direction)
+
     def _canonicalize(self) -> None:
         self._canonicalize_types()
         self._canonicalize_shapes()
-        if self.direction != FORWARD and (self.post_ops or self.scales or self.zero_points):
+        if self.direction != FORWARD and self.attributes:
             raise InvalidProblem("post-ops, scales and zero points apply only to the forward direction")
         shapes = self.shapes
         src_channels, weights_in, weights_out, dst_channels = self._channel_masks()
@@ -142,3 +190,24 @@ class Contraction(Problem):
         if self.direction == BACKWARD_DATA:
             return {"diff_src": self._spec("src")}
         return {f"diff_{name}": self._spec(name) for name in ("weights", "bias")[: 2 if self.bias_type else 1]}
+
+    def _direction_word(self) -> str:
+        return "--dir=" + {FORWARD: "FWD_I", BACKWARD_DATA: "BWD_D", BACKWARD_WEIGHTS: "BWD_W"}[self.direction]
+
+    def _product_words(self, grouped_weights_tag: str = "") -> list[str]:
+        """Weights in groups have an axis more in benchdnn, and so a tag of their own."""
+        rank, grouped = len(self.shapes["weights"]), bool(grouped_weights_tag)
+        per_output = self._channel_masks()[2]
+        converts_weights = self.weights_type in INT8_TYPES and not self.is_integer
+        return [
+            spelling.option("dt", spelling.alike(self.src_type, self.weights_type, self.dst_type), "f32"),
+            spelling.option("bia-dt", self.bias_type, None),
+            spelling.option("stag", spelling.tag(self.src_layout, rank), ANY),
+            spelling.option("wtag", grouped_weights_tag or spelling.tag(self.weights_layout, rank), ANY),
+            spelling.option("dtag", spelling.tag(self.dst_layout, len(self.shapes["dst"])), ANY),
+            spelling.quantization("scales", self.scales, per_output, grouped),
+            spelling.quantization("zero-points", self.zero_points, per_output, grouped),
+            spelling.post_ops(self.post_ops),
+            spelling.option("attr-acc-mode", self.accumulation, "strict"),
+            spelling.option("attr-fpmath", self.fpmath + (":true" if converts_weights else ""), "strict"),
+        ]

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
 
-from tunery.primitives import checks
+from tunery.primitives import checks, spelling
 from tunery.primitives.contraction import Contraction
 from tunery.primitives.errors import InvalidProblem
-from tunery.primitives.layouts import channel_layout, unblocked_layout
+from tunery.primitives.layouts import ANY, PLAIN, Layout, channel_layout, parse_layout, unblocked_layout
+from tunery.primitives.likeness import Likeness
 from tunery.primitives.problem import BACKWARD_DATA, DIRECTIONS, FORWARD
 from tunery.primitives.window import Window
 
@@ -18,7 +18,6 @@ class Conv(Window, Contraction):
 
     op = "conv"
     directions = DIRECTIONS
-    transposed: ClassVar[bool] = False
 
     batch: int
     in_channels: int
@@ -62,7 +61,7 @@ class Conv(Window, Contraction):
                 f"{self.groups} groups do not divide {self.in_channels} input and {self.out_channels} output channels"
             )
         checks.choice("convolution algorithm", self.algorithm, ("auto", "direct"))
-        self._canonicalize_window(self.transposed)
+        self._canonicalize_window()
         shapes = self.shapes
         checks.settle(
             self,
@@ -70,6 +69,35 @@ class Conv(Window, Contraction):
             weights_layout=unblocked_layout("weights", self.weights_layout, shapes["weights"]),
             dst_layout=channel_layout("dst", self.dst_layout, shapes["dst"]),
         )
+
+    @property
+    def likeness(self) -> Likeness:
+        grouping = "dense" if self.groups == 1 else "depthwise" if self.groups == self.in_channels else "grouped"
+        return self._likeness(
+            {"grouping": grouping, "kernel": self.kernel, "stride": self.stride},
+            {"algorithm": self.algorithm, "dilation": self.dilation},
+        )
+
+    def _sizes(self) -> tuple[int, int, int, int]:
+        return self.in_channels, self.out_channels, math.prod(self.input), self.batch
+
+    def _words(self) -> list[str]:
+        groups = f"g{self.groups}" if self.groups > 1 else ""
+        return [
+            self._direction_word(),
+            spelling.option("alg", self.algorithm, "auto"),
+            *self._product_words(self._grouped_weights_tag() if groups else ""),
+            f"{groups}mb{self.batch}ic{self.in_channels}oc{self.out_channels}_{spelling.window(self)}",
+        ]
+
+    def _grouped_weights_tag(self) -> str:
+        """benchdnn gives grouped weights a group axis, which lies just outside their output channels."""
+        rank = len(self.shapes["weights"])
+        if (usual := spelling.tag(self.weights_layout, rank)) in (ANY, PLAIN):
+            return usual
+        order = [axis + 1 for axis in parse_layout(self.weights_layout, rank).order]
+        order.insert(order.index(1), 0)
+        return Layout(tuple(order)).tag
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,12 +1,13 @@
 """Activations as primitives of their own, and softmax."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from tunery.primitives import checks
-from tunery.primitives.attributes import PostOp, activation_parameters, canonical_post_ops
+from tunery.primitives import checks, spelling
+from tunery.primitives.attributes import ACTIVATIONS, Attributes, PostOp, activation_parameters, canonical_post_ops
 from tunery.primitives.dtypes import FLOAT_TYPES
 from tunery.primitives.errors import InvalidProblem, Unsupported
 from tunery.primitives.layouts import PLAIN, canonical_layout, channel_layout, given_layout
+from tunery.primitives.likeness import Likeness, family, variant
 from tunery.primitives.problem import BACKWARD_DATA, FORWARD, Problem, Tensors, TensorSpec, post_op_tensors
 
 GRADIENTS_FROM_DST = ("relu", "logistic", "tanh", "elu", "clip_v2", "exp")
@@ -59,6 +60,34 @@ class Eltwise(Problem):
     def _outputs(self) -> Tensors:
         return {"dst" if self.direction == FORWARD else "diff_src": TensorSpec(self.shape, self.type, self.layout)}
 
+    @property
+    def attributes(self) -> Attributes:
+        return Attributes(self.post_ops)
+
+    @property
+    def likeness(self) -> Likeness:
+        return Likeness(self._sizes(), family(type=self.type), variant(layout=self.layout, algorithm=self.algorithm))
+
+    def may_overwrite(self, name: str) -> bool:
+        """Each element is read just before the same one is written."""
+        return True
+
+    def gradients(self, *, data: bool, weights: bool) -> tuple[Problem, ...]:
+        if self.post_ops:
+            return super().gradients(data=data, weights=weights)
+        return (replace(self, direction=BACKWARD_DATA),)
+
+    def _words(self) -> list[str]:
+        parameters = (f"--alpha={spelling.number(self.alpha)}", f"--beta={spelling.number(self.beta)}")
+        return [
+            "--dir=BWD_D" if self.direction != FORWARD else "",
+            *spelling.type_and_tag(self.type, self.layout, len(self.shape)),
+            f"--alg={self.algorithm}{'_dst' if self.from_dst else ''}",
+            *parameters[: ACTIVATIONS[self.algorithm]],
+            spelling.post_ops(self.post_ops),
+            spelling.dims(self.shape),
+        ]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Softmax(Problem):
@@ -90,3 +119,18 @@ class Softmax(Problem):
 
     def _outputs(self) -> Tensors:
         return {"dst": TensorSpec(self.shape, self.dst_type, self.layout)}
+
+    @property
+    def likeness(self) -> Likeness:
+        return Likeness(
+            self._sizes(), family(src_type=self.src_type), variant(layout=self.layout, dst_type=self.dst_type)
+        )
+
+    def _words(self) -> list[str]:
+        return [
+            *spelling.sdt_and_ddt(self.src_type, self.dst_type),
+            spelling.option("stag", spelling.tag(self.layout, len(self.shape)), PLAIN),
+            "--alg=LOGSOFTMAX" if self.log else "",
+            f"--axis={self.axis}",
+            spelling.dims(self.shape),
+        ]

@@ -3,12 +3,12 @@
 import math
 from dataclasses import dataclass
 
-from tunery.primitives import checks
+from tunery.primitives import checks, spelling
 from tunery.primitives.attributes import broadcast_shape, canonical_mask
 from tunery.primitives.contraction import Contraction
 from tunery.primitives.errors import InvalidProblem
-from tunery.primitives.layouts import channel_layout, unblocked_layout
-from tunery.primitives.problem import BACKWARD_DATA, DIRECTIONS, FORWARD
+from tunery.primitives.layouts import ANY, Layout, channel_layout, parse_layout, unblocked_layout
+from tunery.primitives.problem import BACKWARD_DATA, DIRECTIONS, FORWARD, TensorSpec
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +64,40 @@ class Matmul(Contraction):
             dst_layout=unblocked_layout("dst", self.dst_layout, self.dst_shape),
         )
 
+    def _sizes(self) -> tuple[int, int, int, int]:
+        *batch, rows, columns = self.dst_shape
+        return self.reduction, columns, rows, math.prod(batch)
+
+    def _gradient(self, direction: str) -> "Matmul":
+        """Another matmul. The sum over any axis that was broadcast is left to the caller."""
+        src, weights, dst = (self.tensors[name] for name in ("src", "weights", "dst"))
+        for_data = direction == BACKWARD_DATA
+        left, right, like = (dst, _transposed(weights), src) if for_data else (_transposed(src), dst, weights)
+        return Matmul(
+            src_shape=left.shape,
+            weights_shape=right.shape,
+            src_type=like.type,
+            src_layout=left.layout,
+            weights_layout=right.layout,
+            dst_layout=like.layout,
+        )
+
+    def _words(self) -> list[str]:
+        bias_mask = "" if self.bias_mask is None else spelling.option("bia_mask", self.bias_mask, 2)
+        return [*self._product_words(), bias_mask, spelling.dims(self.src_shape, self.weights_shape)]
+
+
+def _transposed(spec: TensorSpec) -> TensorSpec:
+    """The same memory, with its last two axes swapped."""
+    rank = len(spec.shape)
+    swapped = (*range(rank - 2), rank - 1, rank - 2)
+    shape = tuple(spec.shape[axis] for axis in swapped)
+    if spec.layout == ANY:
+        return TensorSpec(shape, spec.type, ANY)
+    return TensorSpec(
+        shape, spec.type, Layout(tuple(swapped[axis] for axis in parse_layout(spec.layout, rank).order)).tag
+    )
+
 
 @dataclass(frozen=True, kw_only=True)
 class InnerProduct(Contraction):
@@ -109,3 +143,10 @@ class InnerProduct(Contraction):
             weights_layout=unblocked_layout("weights", self.weights_layout, shapes["weights"]),
             dst_layout=channel_layout("dst", self.dst_layout, shapes["dst"]),
         )
+
+    def _sizes(self) -> tuple[int, int, int, int]:
+        return self.in_channels * math.prod(self.input), self.out_channels, self.batch, 1
+
+    def _words(self) -> list[str]:
+        shape = f"{spelling.activation_keys(self.shapes['src'])}oc{self.out_channels}"
+        return [self._direction_word(), *self._product_words(), shape]

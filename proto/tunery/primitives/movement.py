@@ -2,11 +2,19 @@
 
 from dataclasses import dataclass
 
-from tunery.primitives import checks
-from tunery.primitives.attributes import PostOp, Quantization, Sum, canonical_post_ops, canonical_quantization
+from tunery.primitives import checks, spelling
+from tunery.primitives.attributes import (
+    Attributes,
+    PostOp,
+    Quantization,
+    Sum,
+    canonical_post_ops,
+    canonical_quantization,
+)
 from tunery.primitives.dtypes import ALL_TYPES
 from tunery.primitives.errors import InvalidProblem, Unsupported
 from tunery.primitives.layouts import ANY, PLAIN, canonical_layout, channel_layout, given_layout
+from tunery.primitives.likeness import Likeness, family, variant
 from tunery.primitives.problem import Problem, Tensors, TensorSpec, quantization_tensors
 
 MAX_PARTS = 1024
@@ -82,6 +90,27 @@ class Concat(Problem):
     def _outputs(self) -> Tensors:
         return {"dst": TensorSpec(self.dst_shape, self.dst_type, self.dst_layout)}
 
+    @property
+    def attributes(self) -> Attributes:
+        return Attributes(scales=self.scales)
+
+    @property
+    def likeness(self) -> Likeness:
+        return Likeness(
+            self._sizes(), family(src_type=self.src_type), variant(dst_layout=self.dst_layout, dst_type=self.dst_type)
+        )
+
+    def _words(self) -> list[str]:
+        rank = len(self.dst_shape)
+        return [
+            *spelling.sdt_and_ddt(self.src_type, self.dst_type),
+            f"--stag={spelling.alike(*(spelling.tag(layout, rank) for layout in self.src_layouts))}",
+            f"--dtag={spelling.tag(self.dst_layout, rank)}",
+            f"--axis={self.axis}",
+            spelling.quantization("scales", self.scales),
+            spelling.dims(*self.shapes),
+        ]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Split(Problem):
@@ -118,6 +147,14 @@ class Split(Problem):
             f"dst_{index}": TensorSpec(_resized(self.shape, self.axis, size), self.type, self.layout)
             for index, size in enumerate(self.sizes)
         }
+
+    @property
+    def likeness(self) -> Likeness:
+        return Likeness(self._sizes(), family(type=self.type), variant(layout=self.layout))
+
+    def _words(self) -> list[str]:
+        parts = spelling.dims(*(spec.shape for spec in self.outputs.values()))
+        return [*spelling.type_and_tag(self.type, self.layout, len(self.shape)), f"--axis={self.axis}", parts]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,3 +200,30 @@ class Reorder(Problem):
 
     def _outputs(self) -> Tensors:
         return {"dst": TensorSpec(self.shape, self.dst_type, self.dst_layout)}
+
+    @property
+    def attributes(self) -> Attributes:
+        return Attributes(self.post_ops, self.scales, self.zero_points)
+
+    @property
+    def likeness(self) -> Likeness:
+        return Likeness(
+            self._sizes(),
+            family(src_type=self.src_type),
+            variant(src_layout=self.src_layout, dst_layout=self.dst_layout, dst_type=self.dst_type),
+        )
+
+    def gradients(self, *, data: bool, weights: bool) -> tuple[Problem, ...]:
+        """A gradient passes through a change of layout or type as it is."""
+        return super().gradients(data=data, weights=weights) if self.attributes else ()
+
+    def _words(self) -> list[str]:
+        return [
+            *spelling.sdt_and_ddt(self.src_type, self.dst_type),
+            f"--stag={spelling.tag(self.src_layout, len(self.shape))}",
+            f"--dtag={spelling.tag(self.dst_layout, len(self.shape))}",
+            spelling.quantization("scales", self.scales),
+            spelling.quantization("zero-points", self.zero_points),
+            spelling.post_ops(self.post_ops),
+            spelling.dims(self.shape),
+        ]

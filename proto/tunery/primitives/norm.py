@@ -1,11 +1,13 @@
 """Batch, layer and local response normalization. Statistics, scale and shift are always f32."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
-from tunery.primitives import checks
+from tunery.primitives import checks, spelling
 from tunery.primitives.dtypes import FLOAT_TYPES
 from tunery.primitives.errors import InvalidProblem, Unsupported
 from tunery.primitives.layouts import PLAIN, canonical_layout, channel_layout, given_layout, is_layout
+from tunery.primitives.likeness import Likeness, family, variant
 from tunery.primitives.problem import (
     BACKWARD_DATA,
     BACKWARD_WEIGHTS,
@@ -21,6 +23,11 @@ def _epsilon(value: float) -> float:
     if checks.real("epsilon", value) < 0:
         raise InvalidProblem(f"epsilon cannot be negative, as {value} is")
     return checks.real("epsilon", value)
+
+
+def _direction_word(direction: str, training: bool) -> str:
+    forward = "FWD_D" if training else "FWD_I"
+    return "--dir=" + {FORWARD: forward, BACKWARD_DATA: "BWD_D", BACKWARD_WEIGHTS: "BWD_DW"}[direction]
 
 
 def _present(**tensors: tuple[bool, TensorSpec]) -> Tensors:
@@ -96,6 +103,25 @@ class BatchNorm(Problem):
             diff_shift=(self.direction == BACKWARD_WEIGHTS and self.shift, channel),
         )
 
+    @property
+    def likeness(self) -> Likeness:
+        return Likeness(self._sizes(), family(type=self.type), variant(layout=self.layout))
+
+    def without_values(self) -> Self:
+        return replace(self, epsilon=1.0)
+
+    def gradients(self, *, data: bool, weights: bool) -> tuple[Problem, ...]:
+        return (replace(self, direction=BACKWARD_WEIGHTS if weights else BACKWARD_DATA),)
+
+    def _words(self) -> list[str]:
+        epsilon = f"eps{spelling.number(self.epsilon)}" if self.epsilon != spelling.BENCHDNN_EPSILON else ""
+        return [
+            _direction_word(self.direction, self.training),
+            *spelling.type_and_tag(self.type, self.layout, len(self.shape)),
+            spelling.norm_flags(global_stats=self.global_stats, scale=self.scale, shift=self.shift, relu=self.relu),
+            spelling.activation_keys(self.shape) + epsilon,
+        ]
+
 
 @dataclass(frozen=True, kw_only=True)
 class LayerNorm(Problem):
@@ -144,6 +170,24 @@ class LayerNorm(Problem):
     def _outputs(self) -> Tensors:
         return {"dst": TensorSpec(self.shape, self.dst_type, self.layout), **self._statistics(self.training)}
 
+    @property
+    def likeness(self) -> Likeness:
+        return Likeness(
+            self._sizes(), family(src_type=self.src_type), variant(layout=self.layout, dst_type=self.dst_type)
+        )
+
+    def without_values(self) -> Self:
+        return replace(self, epsilon=1.0)
+
+    def _words(self) -> list[str]:
+        return [
+            _direction_word(self.direction, self.training),
+            *spelling.type_and_tag(spelling.alike(self.src_type, self.dst_type), self.layout, len(self.shape)),
+            spelling.norm_flags(global_stats=self.global_stats, scale=self.scale, shift=self.shift, rms=self.rms),
+            spelling.option("eps", spelling.number(self.epsilon), spelling.number(spelling.BENCHDNN_EPSILON)),
+            spelling.dims(self.shape),
+        ]
+
 
 @dataclass(frozen=True, kw_only=True)
 class LRN(Problem):
@@ -181,3 +225,19 @@ class LRN(Problem):
 
     def _outputs(self) -> Tensors:
         return {"dst" if self.direction == FORWARD else "diff_src": TensorSpec(self.shape, self.type, self.layout)}
+
+    @property
+    def likeness(self) -> Likeness:
+        return Likeness(self._sizes(), family(type=self.type), variant(layout=self.layout))
+
+    def gradients(self, *, data: bool, weights: bool) -> tuple[Problem, ...]:
+        return (replace(self, direction=BACKWARD_DATA),)
+
+    def _words(self) -> list[str]:
+        alpha, beta, k = map(spelling.number, (self.alpha, self.beta, self.k))
+        return [
+            "--dir=BWD_D" if self.direction != FORWARD else "",
+            *spelling.type_and_tag(self.type, self.layout, len(self.shape)),
+            "--alg=WITHIN" if self.within else "",
+            f"{spelling.activation_keys(self.shape)}_ls{self.size}alpha{alpha}beta{beta}k{k}",
+        ]

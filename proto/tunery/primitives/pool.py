@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from tunery.primitives import checks
+from tunery.primitives import checks, spelling
 from tunery.primitives.dtypes import FLOAT_TYPES, INT8_TYPES
 from tunery.primitives.errors import Unsupported
 from tunery.primitives.layouts import PLAIN, channel_layout, given_layout
+from tunery.primitives.likeness import Likeness, family, variant
 from tunery.primitives.problem import Problem, Tensors, TensorSpec
 from tunery.primitives.window import Window
 
@@ -50,3 +51,19 @@ class Pool(Window, Problem):
 
     def _outputs(self) -> Tensors:
         return {"dst": TensorSpec((self.batch, self.channels, *self.output), self.dst_type, self.layout)}
+
+    @property
+    def likeness(self) -> Likeness:
+        return Likeness(
+            self._sizes(),
+            family(src_type=self.src_type, kernel=self.kernel, stride=self.stride),
+            variant(layout=self.layout, dst_type=self.dst_type, algorithm=self.algorithm, dilation=self.dilation),
+        )
+
+    def _words(self) -> list[str]:
+        return [
+            "--dir=FWD_I",
+            *spelling.type_and_tag(spelling.alike(self.src_type, self.dst_type), self.layout, 2 + len(self.input)),
+            f"--alg={spelling.POOL_ALGORITHM_NAMES[self.algorithm]}",
+            f"mb{self.batch}ic{self.channels}_{spelling.window(self)}",
+        ]

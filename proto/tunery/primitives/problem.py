@@ -1,4 +1,4 @@
-"""What all primitive descriptors have in common: tensors, a key and a one-line spelling."""
+"""All that shared code may ask of a problem. Each primitive answers for itself."""
 
 import dataclasses
 import hashlib
@@ -12,10 +12,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from tunery.primitives import checks
-from tunery.primitives.attributes import Binary, PostOp, Quantization, Sum, broadcast_shape
+from tunery.primitives.attributes import Attributes, Binary, PostOp, Quantization, Sum, broadcast_shape
 from tunery.primitives.dtypes import NUMPY_TYPES, TYPE_BYTES
 from tunery.primitives.errors import Unsupported
 from tunery.primitives.layouts import ANY, PLAIN, canonical_layout, parse_layout
+from tunery.primitives.likeness import Likeness
 
 KEY_VERSION = 1
 FORWARD, BACKWARD_DATA, BACKWARD_WEIGHTS = DIRECTIONS = ("fwd", "bwd_data", "bwd_weights")
@@ -49,7 +50,10 @@ Tensors = Mapping[str, TensorSpec]
 
 @dataclass(frozen=True, kw_only=True)
 class Problem(ABC):
-    """One primitive descriptor: frozen, validated and canonical, so two spellings of a computation are equal."""
+    """One primitive descriptor: frozen, validated and canonical, so two spellings of a computation are equal.
+
+    `op` is also its name in the `Problem` message. One whose arguments tunery does not know has no tensors.
+    """
 
     op: ClassVar[str]
     directions: ClassVar[tuple[str, ...]] = (FORWARD,)
@@ -73,6 +77,10 @@ class Problem(ABC):
     @abstractmethod
     def _outputs(self) -> Tensors: ...
 
+    @abstractmethod
+    def _words(self) -> list[str]:
+        """What follows `--op` in its one line. Empty words are dropped."""
+
     @cached_property
     def inputs(self) -> Tensors:
         return self._inputs()
@@ -86,9 +94,28 @@ class Problem(ABC):
         return {**self.inputs, **self.outputs}
 
     @property
+    def main_type(self) -> str:
+        """The element type that it is listed under."""
+        return next((spec.type for spec in self.inputs.values()), "")
+
+    @property
+    def attributes(self) -> Attributes:
+        return Attributes()
+
+    @property
     def reads_dst(self) -> bool:
         """Whether a sum post-op makes the old dst an operand."""
-        return any(isinstance(post_op, Sum) for post_op in getattr(self, "post_ops", ()))
+        return any(isinstance(post_op, Sum) for post_op in self.attributes.post_ops)
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether two runs of one kernel must give the same bits."""
+        return True
+
+    @property
+    def may_narrow(self) -> bool:
+        """Whether f32 operands may be rounded to a shorter type."""
+        return False
 
     @property
     def flops(self) -> int:
@@ -99,15 +126,35 @@ class Problem(ABC):
     def nbytes(self) -> int:
         return sum(spec.nbytes for spec in self.tensors.values())
 
+    @property
+    def likeness(self) -> Likeness:
+        """Where it lies among its neighbours. By default its type is its family, and its tensors make the variant."""
+        specs = self.tensors.values()
+        return Likeness(self._sizes(), (self.main_type,), tuple((spec.type, spec.layout) for spec in specs))
+
+    def _sizes(self) -> tuple[int, int, int, int]:
+        """The four that its speed depends on most."""
+        shape = next((spec.shape for spec in self.inputs.values()), ())
+        return math.prod(shape), math.prod(shape[1:2]), math.prod(shape[-1:]), 1
+
+    def may_overwrite(self, name: str) -> bool:
+        """Whether an output may be the very memory of this input, given one shape, type and layout."""
+        return False
+
+    def check_values(self, arrays: Mapping[str, Any]) -> None:  # noqa: B027
+        """Raises InvalidTensor for values in these NumPy arrays that no kernel takes."""
+
+    def gradients(self, *, data: bool, weights: bool) -> tuple["Problem", ...]:
+        """What a training step runs for the wanted gradients of this forward problem, or raises Unsupported."""
+        raise Unsupported(f"tunery has no kernel for the gradient of this {self.op}")
+
     def without_values(self) -> Self:
         """The problem less the values that cannot affect speed."""
         changes: dict[str, Any] = {
             kind: tuple(replace(entry, value=None) for entry in entries)
-            for kind in ("scales", "zero_points")
-            if (entries := getattr(self, kind, ()))
+            for kind, entries in self.attributes.quantization.items()
+            if entries
         }
-        if hasattr(self, "epsilon"):
-            changes["epsilon"] = 1.0
         return replace(self, **changes) if changes else self
 
     @cached_property
@@ -117,9 +164,7 @@ class Problem(ABC):
         return f"{KEY_VERSION}-{hashlib.sha256(text.encode()).hexdigest()[:32]}"
 
     def __str__(self) -> str:
-        from tunery.primitives.spelling import spell  # it imports every subclass
-
-        return spell(self)
+        return " ".join(filter(None, [f"--{self.op}", *self._words()]))
 
 
 def _fields(value: Any) -> str:

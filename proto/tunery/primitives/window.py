@@ -2,7 +2,7 @@
 
 import numbers
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from tunery.primitives import checks
 from tunery.primitives.errors import InvalidProblem
@@ -15,6 +15,8 @@ class Window:
     `padding` leads and `padding_end` trails, the same by default. The canonical `padding_end` is exactly what the
     last output reads, so it is negative where the end of the input goes unread.
     """
+
+    transposed: ClassVar[bool] = False
 
     input: tuple[int, ...]
     kernel: tuple[int, ...]
@@ -35,7 +37,7 @@ class Window:
     def _axes(self) -> list[tuple[int, int, int, int, int]]:
         return list(zip(self.input, self.span, self.stride, self.padding, self.padding_end, strict=True))
 
-    def _canonicalize_window(self, transposed: bool = False) -> None:
+    def _canonicalize_window(self) -> None:
         checks.settle(self, input=checks.shape("input", self.input, 1, 3))
         ones, zeros = (1,) * len(self.input), (0,) * len(self.input)
         kernel = self._per_axis("kernel", (), 1)
@@ -55,12 +57,12 @@ class Window:
                 f"a kernel that spans {self.span} with padding {self.padding} leaves no output for input {self.input}"
             )
         checks.integers("the output size", output)
-        if not transposed:
+        if not self.transposed:
             axes = zip(output, self._axes(), strict=True)
             ends = ((out - 1) * stride + span - size - begin for out, (size, span, stride, begin, _) in axes)
             checks.settle(self, padding_end=tuple(ends))
         # A window that never moves has no stride.
-        moves = self.input if transposed else output
+        moves = self.input if self.transposed else output
         checks.settle(self, stride=tuple(s if n > 1 else 1 for s, n in zip(self.stride, moves, strict=True)))
 
     def _per_axis(self, name: str, default: tuple[int, ...], least: int) -> tuple[int, ...]:

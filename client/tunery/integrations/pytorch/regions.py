@@ -9,11 +9,11 @@ from typing import Any
 import torch
 
 from tunery.integrations.pytorch.layers import DTYPES, Buffer, Constant, Layer, as_array, restrided, strides_of
+from tunery.native import torch_baseline
 from tunery.native.kernel import Kernel
 from tunery.native.program import Program, Step
 from tunery.primitives.errors import InvalidTensor
 from tunery.primitives.problem import Problem
-from tunery.workers.devices import torch_baseline
 
 Evaluate = Callable[[Constant], Any]
 

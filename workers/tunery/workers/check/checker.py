@@ -70,7 +70,7 @@ class Checker:
 
     def check(self, kernel: Bindable, exact: bool = True, *, repeat: bool = False) -> Verdict:
         """`exact` is `Solver.is_exact`. `repeat` also demands the same bits of a second run, where the mode does."""
-        repeat = repeat and getattr(self.problem, "accumulation", "strict") not in ("relaxed", "any")
+        repeat = repeat and self.problem.is_repeatable
         verdict = self._run(kernel, Kind.REAL, repeat)
         # Two slices that one fold makes equal are unlikely to be equal in another.
         if verdict.correct and (exact or self._dataset(Kind.REAL).is_folded):

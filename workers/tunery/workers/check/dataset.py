@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunery.native.tensors import Tensor
-from tunery.primitives.contraction import Contraction
 from tunery.primitives.dtypes import FLOAT_TYPES
 from tunery.primitives.problem import Problem, TensorSpec
-from tunery.workers.check import contraction, streaming
-from tunery.workers.check.data import Sampler
 from tunery.workers.check.folding import fold
 from tunery.workers.check.unfolding import Unfolded, distinct_slices, in_memory_order, position
+from tunery.workers.reference import reference_for
+from tunery.workers.reference.data import Sampler
 
 _POISONED_PADDING = 77
 
@@ -34,9 +33,9 @@ class Dataset:
         self.name = "integer data" if whole else "real data"
         self.is_folded = folded.problem is not problem
         self._indices = folded.indices
-        prepare: Any = contraction.prepare if isinstance(problem, Contraction) else streaming.prepare
+        sampler = Sampler(random, whole, folded.periods)
         with np.errstate(all="ignore"):
-            self._arrays, self._expectations = prepare(folded.problem, Sampler(random, whole, folded.periods))
+            self._arrays, self._expectations = reference_for(folded.problem).prepare(sampler)
         self._limits: dict[str, tuple[TensorSpec, Unfolded, Unfolded]] = {}
 
     def fill(self, name: str, tensor: Tensor, spec: TensorSpec) -> None:

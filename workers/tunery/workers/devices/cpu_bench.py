@@ -46,7 +46,7 @@ class CpuBench:
             return None
         import torch
 
-        from tunery.workers.devices import torch_baseline
+        from tunery.native import torch_baseline
 
         def bind(way: torch_baseline.Way, given: Mapping[str, Any]) -> Call:
             return way({name: torch_baseline.as_tensor(array) for name, array in given.items()})

@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 
+from tunery.native import torch_baseline
 from tunery.native.kernel import Kernel
 from tunery.primitives.problem import Problem
 from tunery.primitives.target import Target
 from tunery.workers.check import Checker, Verdict
-from tunery.workers.devices import torch_baseline
 from tunery.workers.timing import Timer
 
 Call = Callable[[], object]
@@ -45,7 +45,7 @@ class GpuBench:
         torch.set_grad_enabled(False)
         torch.backends.cudnn.benchmark = True
         # cuDNN's default is tf32, which would not be the same problem.
-        narrowed = getattr(self._problem, "fpmath", "strict") != "strict"
+        narrowed = self._problem.may_narrow
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = narrowed
         ways = {name: way for name, way in torch_baseline.ways(self._problem).items() if name.startswith("eager")}
         timers = {name: self._timer([way(tensors) for tensors in self._copies(kernel)]) for name, way in ways.items()}

@@ -1,31 +1,15 @@
-"""What every primitive computes, in float64 NumPy that shares no code with the kernels."""
+"""What every primitive computes, in float64 NumPy that shares no code with the kernels, and how to test it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from tunery.primitives.problem import Problem
-from tunery.workers.reference import contraction, eltwise, movement, norm, pool
-from tunery.workers.reference.arithmetic import Operands, Reals, stored
+from tunery.workers.reference.arithmetic import Reals, stored
+from tunery.workers.reference.registry import reference_for
 
-__all__ = ["FORMULAS", "evaluate", "stored"]
-
-FORMULAS: dict[str, Callable[[Any, Operands], Operands]] = {
-    "conv": contraction.contraction,
-    "deconv": contraction.contraction,
-    "matmul": contraction.contraction,
-    "ip": contraction.contraction,
-    "eltwise": eltwise.eltwise,
-    "softmax": eltwise.softmax,
-    "pool": pool.pool,
-    "bnorm": norm.batch_norm,
-    "lnorm": norm.layer_norm,
-    "lrn": norm.lrn,
-    "concat": movement.concat,
-    "split": movement.split,
-    "reorder": movement.reorder,
-}
+__all__ = ["evaluate", "reference_for", "stored"]
 
 
 def evaluate(problem: Problem, arrays: Mapping[str, Any]) -> dict[str, Reals]:
@@ -39,5 +23,5 @@ def evaluate(problem: Problem, arrays: Mapping[str, Any]) -> dict[str, Reals]:
         if name in arrays or spec.default is not None
     }
     with np.errstate(all="ignore"):
-        results = FORMULAS[problem.op](problem, operands)
+        results = reference_for(problem).formula(operands)
     return {name: np.asarray(results[name], np.float64) for name in problem.outputs}

@@ -33,6 +33,11 @@ def rearrange(x: Operand, move: Callable[[Reals], Reals]) -> Operand:
 
 
 @functools.singledispatch
+def join(first: Operand, others: list[Operand], axis: int) -> Operand:
+    return np.concatenate([first, *others], axis)
+
+
+@functools.singledispatch
 def add_up(x: Operand, total: Callable[[Reals], Reals], terms: int) -> Operand:
     """`total(x)`, where each result is the sum of at most `terms` elements of x."""
     return total(x)

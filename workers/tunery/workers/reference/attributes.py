@@ -2,12 +2,13 @@
 
 import itertools
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
 from tunery.primitives.attributes import Activation, PostOp, Sum
+from tunery.primitives.contraction import Contraction
 from tunery.primitives.dtypes import NUMPY_TYPES
+from tunery.primitives.problem import Problem
 from tunery.workers.reference.activations import activate
 from tunery.workers.reference.arithmetic import Operand, Operands, Reals, rearrange, single
 
@@ -21,9 +22,9 @@ _BINARY = {
 }
 
 
-def quantization(problem: Any, operands: Operands, tensor: str, kind: str) -> Operand | None:
+def quantization(problem: Problem, operands: Operands, tensor: str, kind: str) -> Operand | None:
     """A tensor's "scales" or "zero_points", shaped to broadcast over it, or None if it has none."""
-    entry = next((entry for entry in getattr(problem, kind, ()) if entry.tensor == tensor), None)
+    entry = next((entry for entry in problem.attributes.quantization[kind] if entry.tensor == tensor), None)
     if entry is None:
         return None
     rank = len(problem.tensors[tensor].shape)
@@ -37,17 +38,24 @@ def quantization(problem: Any, operands: Operands, tensor: str, kind: str) -> Op
     return rearrange(operands[f"{tensor}_{kind}"], spread)
 
 
-def centered(problem: Any, operands: Operands, tensor: str) -> Operand:
+def centered(problem: Problem, operands: Operands, tensor: str) -> Operand:
     zero_points = quantization(problem, operands, tensor, "zero_points")
     return operands[tensor] if zero_points is None else operands[tensor] - zero_points
 
 
-def dequantized(problem: Any, operands: Operands, tensor: str) -> Operand:
+def dequantized(problem: Problem, operands: Operands, tensor: str) -> Operand:
     values, scales = centered(problem, operands, tensor), quantization(problem, operands, tensor, "scales")
     return values if scales is None else values * scales
 
 
-def quantized(problem: Any, operands: Operands, result: Operand) -> Operand:
+def factors(problem: Contraction, operands: Operands) -> tuple[Reals, Reals]:
+    """The two tensors that are multiplied. Integer weights under a floating-point source take their scales first."""
+    first, second = list(problem.inputs)[:2]
+    prepare = centered if problem.is_integer else dequantized
+    return centered(problem, operands, first), prepare(problem, operands, second)
+
+
+def quantized(problem: Problem, operands: Operands, result: Operand) -> Operand:
     """The last step before dst is stored."""
     if (scales := quantization(problem, operands, "dst", "scales")) is not None:
         result = result / scales

@@ -1,89 +1,106 @@
-"""Matmul, inner product and convolution, in every direction."""
+"""What surrounds the sums of products in matmul, inner product and convolution, and the bounds of those sums."""
+
+import math
+from abc import abstractmethod
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tunery.primitives.contraction import Contraction
-from tunery.primitives.conv import Conv
-from tunery.primitives.matmul import Matmul
 from tunery.primitives.problem import BACKWARD_DATA, FORWARD
 from tunery.workers.reference.arithmetic import Operand, Operands, Reals
-from tunery.workers.reference.attributes import apply_post_ops, centered, dequantized, quantization, quantized
-from tunery.workers.reference.window import taps
+from tunery.workers.reference.attributes import apply_post_ops, factors, quantization, quantized
+from tunery.workers.reference.ball import UNIT, Ball
+from tunery.workers.reference.base import Prepared, Reference
+from tunery.workers.reference.contraction_data import accumulator_type, draw_inputs, draw_old_dst, rms
+from tunery.workers.reference.data import Sampler, as_reals
+from tunery.workers.reference.expectation import Expectation
+
+C = TypeVar("C", bound=Contraction)
+
+_LEAST_BOUND = 1e-5
+_LARGEST_BOUND = 1 / 16  # past this, a result is too coarse to be of use in any mode
+_OPERAND_UNIT = {"strict": 0.0, "tf32": 2.0**-10, "f16": UNIT["f16"], "bf16": UNIT["bf16"], "any": UNIT["bf16"]}
 
 
-def contraction(problem: Contraction, operands: Operands) -> Operands:
-    total = product(problem, *factors(problem, operands))
-    results = {next(iter(problem.outputs)): finish(problem, operands, total)}
-    if "diff_bias" in problem.outputs:
-        results["diff_bias"] = bias_gradient(operands["diff_dst"])
-    return results
+class ContractionReference(Reference[C]):
+    @abstractmethod
+    def product(self, first: Reals, second: Reals) -> Reals:
+        """The sums of products of the first two inputs."""
+
+    @property
+    def peak(self) -> int:
+        """How many times the bound one element may be off."""
+        return 8
+
+    def formula(self, operands: Operands) -> Operands:
+        total = self.product(*factors(self.problem, operands))
+        results = {next(iter(self.problem.outputs)): self.finish(operands, total)}
+        if "diff_bias" in self.problem.outputs:
+            results["diff_bias"] = bias_gradient(operands["diff_dst"])
+        return results
+
+    def before_post_ops(self, operands: Operands, total: Operand) -> Operand:
+        """The sums of products, scaled and with their bias."""
+        problem = self.problem
+        if "src_scales" in operands:
+            total = total * operands["src_scales"].reshape(())
+        if problem.is_integer and (scales := quantization(problem, operands, "weights", "scales")) is not None:
+            total = total * self.per_output_channel(scales)
+        return total + self.per_output_channel(operands["bias"]) if "bias" in problem.inputs else total
+
+    def finish(self, operands: Operands, total: Operand) -> Operand:
+        """Everything that follows the sums of products."""
+        result = apply_post_ops(self.problem.post_ops, operands, self.before_post_ops(operands, total))
+        return quantized(self.problem, operands, result)
+
+    def per_output_channel(self, values: Operand) -> Operand:
+        """Shaped to broadcast over dst."""
+        return values.reshape((-1,) + (1,) * (len(self.problem.shapes["dst"]) - 2))
+
+    def prepare(self, sampler: Sampler) -> Prepared:
+        problem = self.problem
+        arrays = draw_inputs(problem, sampler)
+        operands = as_reals(arrays)
+        first, second = factors(problem, operands)
+        total = self.product(first, second)
+        if problem.reads_dst:
+            arrays["dst"] = draw_old_dst(problem, operands, self.before_post_ops(operands, total), sampler)
+            operands["dst"] = arrays["dst"].astype(np.float64)
+        precision = accumulator_type(problem)
+        balls = {name: Ball(values, None, precision) for name, values in operands.items()}
+        stores_sums = not problem.attributes and "bias" not in problem.inputs
+
+        def expect(name: str, sums: Reals, terms: int, term_size: float) -> Expectation:
+            def finish(radius: float | None) -> Any:
+                ball = Ball(sums, radius, precision)
+                return ball if stores_sums else self.finish(balls, ball.rounded())
+
+            if sampler.whole or problem.is_integer:
+                return Expectation(finish(None), problem.outputs[name].type)
+            bound, deviation = relative_bound(problem, terms), term_size * math.sqrt(terms)
+            worst, typical = finish(self.peak * bound * deviation), finish(bound * rms(sums))
+            return Expectation(worst, problem.outputs[name].type, typical)
+
+        name = next(iter(problem.outputs))
+        expectations = {name: expect(name, total, problem.reduction, rms(first) * rms(second))}
+        if "diff_bias" in problem.outputs:
+            sums = bias_gradient(second)
+            expectations["diff_bias"] = expect("diff_bias", sums, second.size // sums.size, rms(second))
+        return arrays, expectations
 
 
-def factors(problem: Contraction, operands: Operands) -> tuple[Reals, Reals]:
-    """The two tensors that are multiplied. Integer weights under a floating-point source take their scales first."""
-    first, second = list(problem.inputs)[:2]
-    prepare = centered if problem.is_integer else dequantized
-    return centered(problem, operands, first), prepare(problem, operands, second)
-
-
-def product(problem: Contraction, first: Reals, second: Reals) -> Reals:
-    if isinstance(problem, Conv):
-        return _convolve(problem, first, second)
-    if isinstance(problem, Matmul):
-        return first @ second
-    shape = next(iter(problem.outputs.values())).shape
-    first, second = first.reshape(len(first), -1), second.reshape(len(second), -1)
-    if problem.direction == FORWARD:
-        return first @ second.T
-    return (first @ second if problem.direction == BACKWARD_DATA else second.T @ first).reshape(shape)
+def relative_bound(problem: Contraction, terms: int) -> float:
+    """The relative L2 error allowed to sums of `terms` products of zero-mean data."""
+    accumulated = 2 * math.sqrt(terms) * UNIT[accumulator_type(problem)]
+    return min(max(_LEAST_BOUND, accumulated), _LARGEST_BOUND) + 2 * _OPERAND_UNIT[problem.fpmath]
 
 
 def bias_gradient(diff_dst: Reals) -> Reals:
     return np.asarray(diff_dst.sum((0, *range(2, diff_dst.ndim))))
 
 
-def before_post_ops(problem: Contraction, operands: Operands, total: Operand) -> Operand:
-    """The sums of products, scaled and with their bias."""
-    if "src_scales" in operands:
-        total = total * operands["src_scales"].reshape(())
-    if problem.is_integer and (scales := quantization(problem, operands, "weights", "scales")) is not None:
-        total = total * _per_output_channel(problem, scales)
-    return total + _per_output_channel(problem, operands["bias"]) if "bias" in problem.inputs else total
-
-
-def finish(problem: Contraction, operands: Operands, total: Operand) -> Operand:
-    """Everything that follows the sums of products."""
-    result = apply_post_ops(problem.post_ops, operands, before_post_ops(problem, operands, total))
-    return quantized(problem, operands, result)
-
-
-def _per_output_channel(problem: Contraction, values: Operand) -> Operand:
-    return values if isinstance(problem, Matmul) else values.reshape((-1,) + (1,) * (len(problem.shapes["dst"]) - 2))
-
-
-def _convolve(problem: Conv, first: Reals, second: Reals) -> Reals:
-    """One matrix product per group and kernel position. Images are held as (group, batch, *position, channel)."""
-    groups = problem.groups
-
-    def grouped(image: Reals) -> Reals:
-        by_group = image.reshape(len(image), groups, -1, *image.shape[2:])
-        return np.ascontiguousarray(np.moveaxis(by_group, (1, 2), (0, -1)))
-
-    def rows(region: Reals) -> Reals:
-        return region.reshape(groups, -1, region.shape[-1])
-
-    shape = next(iter(problem.outputs.values())).shape
-    image = grouped(first)
-    if problem.direction not in (FORWARD, BACKWARD_DATA):
-        diff_dst, gradient = grouped(second), np.zeros(shape)
-        for tap, src, dst in taps(problem, problem.transposed):
-            block = rows(diff_dst[dst]).swapaxes(1, 2) @ rows(image[src])
-            gradient[tap] = block.reshape(shape[:2])
-        return gradient
-    result = np.zeros((groups, shape[0], *shape[2:], shape[1] // groups))
-    for tap, src, dst in taps(problem, problem.transposed):
-        weights = np.ascontiguousarray(second[tap]).reshape(groups, -1, second.shape[1])
-        read, written, weights = (src, dst, weights.mT) if problem.direction == FORWARD else (dst, src, weights)
-        region = result[written]
-        region += (rows(image[read]) @ weights).reshape(region.shape)
-    return np.moveaxis(result, (0, -1), (1, 2)).reshape(shape)
+def unsummed_fields(direction: str) -> list[str]:
+    """Those of a layer's sizes that this direction does not sum over."""
+    summed = {FORWARD: "in_channels", BACKWARD_DATA: "out_channels"}.get(direction, "batch")
+    return [name for name in ("batch", "in_channels", "out_channels") if name != summed]

@@ -69,7 +69,7 @@ class Sampler:
 
     def binary_operands(self, problem: Problem, deviation: float = 1.0) -> Arrays:
         operands = {}
-        binaries = (post_op for post_op in getattr(problem, "post_ops", ()) if isinstance(post_op, Binary))
+        binaries = (post_op for post_op in problem.attributes.post_ops if isinstance(post_op, Binary))
         for index, binary in enumerate(binaries):
             spec = problem.inputs[f"post_{index}"]
             if binary.algorithm not in ("mul", "div"):

@@ -8,17 +8,11 @@ from typing import Any
 import numpy as np
 
 from tunery.native import tensors
-from tunery.native.gpu.hardware import require
-from tunery.native.registry import find_solver
 from tunery.native.solver import Plan
 from tunery.native.tensors import Tensor
 from tunery.primitives.errors import InvalidTensor
 from tunery.primitives.layouts import ANY
 from tunery.primitives.problem import Problem, Tensors
-from tunery.primitives.results import Choice
-from tunery.primitives.target import Target
-
-MAX_ZERO_POINT = 255  # int8 kernels hold an operand less its zero point in a narrow type
 
 
 class Kernel:
@@ -77,15 +71,13 @@ class Kernel:
             for other in arrays.keys() - {name}:
                 if np.may_share_memory(arrays[name], arrays[other]) and not self._in_place(name, other, arrays):
                     raise InvalidTensor(f"{name} overlaps {other}, and this {self.problem.op} cannot run in place")
-        if getattr(self.problem, "is_integer", False):
-            _check_zero_points(arrays)
+        self.problem.check_values(arrays)
         packed = self._plan.pack(arrays)
         return self._plan.bind({name: a for name, a in arrays.items() if self._specs[name].layout != ANY}, packed)
 
     def _in_place(self, output: str, other: str, arrays: Mapping[str, Any]) -> bool:
-        """An activation reads each element just before it writes the same one."""
         same = self._specs[output] == self._specs[other] and arrays[output].ctypes.data == arrays[other].ctypes.data
-        return bool(same) and self.problem.op == "eltwise"
+        return bool(same) and self.problem.may_overwrite(other)
 
     def _checked(self, arrays: Mapping[str, Any], required: set[str]) -> dict[str, Tensor]:
         self._check_names(list(arrays))
@@ -107,26 +99,5 @@ class Kernel:
                 raise InvalidTensor(f"this {self.problem.op} has no tensor {name!r}; it has {', '.join(self._specs)}")
 
 
-def _check_zero_points(arrays: Mapping[str, Any]) -> None:
-    for name in ("src_zero_points", "weights_zero_points"):
-        if name in arrays and (beyond := np.abs(arrays[name].astype(np.int64)) > MAX_ZERO_POINT).any():
-            raise InvalidTensor(
-                f"{name} of an int8 product must be between {-MAX_ZERO_POINT} and {MAX_ZERO_POINT}, "
-                f"not {arrays[name][beyond][0]}"
-            )
-
-
 def _resolved(specs: Tensors, layouts: Mapping[str, str]) -> Tensors:
     return {name: replace(spec, layout=layouts.get(name, spec.layout)) for name, spec in specs.items()}
-
-
-def build_kernel(problem: Problem, target: Target, choice: Choice, device: str | None = None) -> Kernel:
-    """Raises InvalidConfig unless the choice suits this problem, target and build. `device` picks among GPUs."""
-    solver = find_solver(choice.solver, problem, target)
-    solver.validate(problem, target, choice.config)
-    if target.hardware.device != "cpu":
-        require("torch")
-        from tunery.native.gpu.kernel import build_device_kernel
-
-        return build_device_kernel(solver, problem, target, choice.config, device)
-    return Kernel(problem, solver.plan(problem, target, choice.config), solver.layouts(problem, choice.config))

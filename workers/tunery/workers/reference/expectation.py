@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunery.primitives.dtypes import FLOAT_TYPES, NUMPY_TYPES
-from tunery.workers.check.ball import UNDERFLOW, UNIT, Ball
 from tunery.workers.reference.arithmetic import stored
+from tunery.workers.reference.ball import UNDERFLOW, UNIT, Ball
 
 
 class Expectation:

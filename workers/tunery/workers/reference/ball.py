@@ -16,8 +16,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from tunery.native.tensors import LARGEST
 from tunery.primitives.dtypes import NUMPY_TYPES
 from tunery.workers.reference.activations import activate, slope
-from tunery.workers.reference.arithmetic import SMALLEST_NORMAL, Reals, add_up, rearrange
-from tunery.workers.reference.movement import join
+from tunery.workers.reference.arithmetic import SMALLEST_NORMAL, Reals, add_up, join, rearrange
 
 # The largest relative error of one rounding, and the largest absolute one near zero.
 UNIT = {"f32": 2.0**-24, "f16": 2.0**-11, "bf16": 2.0**-8}

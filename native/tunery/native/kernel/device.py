@@ -8,7 +8,7 @@ import torch
 from tunery.native.gpu import tensors
 from tunery.native.gpu.hardware import local_gpu
 from tunery.native.gpu.plan import GpuPlan
-from tunery.native.kernel import Kernel
+from tunery.native.kernel.host import Kernel
 from tunery.native.solver import Solver
 from tunery.primitives.errors import InvalidTensor
 from tunery.primitives.layouts import ANY
@@ -66,7 +66,7 @@ class DeviceKernel(Kernel):
 
     def _in_place(self, output: str, other: str, arrays: Mapping[str, Any]) -> bool:
         same = self._specs[output] == self._specs[other] and arrays[output].data_ptr() == arrays[other].data_ptr()
-        return bool(same) and self.problem.op == "eltwise"
+        return bool(same) and self.problem.may_overwrite(other)
 
     def _checked(self, arrays: Mapping[str, Any], required: set[str]) -> dict[str, Any]:
         self._check_names(list(arrays))
