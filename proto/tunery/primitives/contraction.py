@@ -89,11 +89,17 @@ class Contraction(Problem):
         return self._likeness({}, {})
 
     def _likeness(self, own_family: Mapping[str, Any], own_variant: Mapping[str, Any]) -> Likeness:
-        layouts = {"src_layout": self.src_layout, "weights_layout": self.weights_layout, "dst_layout": self.dst_layout}
         return Likeness(
             self._sizes(),
             family(src_type=self.src_type, weights_type=self.weights_type, **own_family),
-            variant(dst_type=self.dst_type, fpmath=self.fpmath, **layouts, **own_variant),
+            variant(
+                dst_type=self.dst_type,
+                fpmath=self.fpmath,
+                src_layout=self.src_layout,
+                weights_layout=self.weights_layout,
+                dst_layout=self.dst_layout,
+                **own_variant,
+            ),
         )
 
     def check_values(self, arrays: Mapping[str, Any]) -> None:
