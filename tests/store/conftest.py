@@ -1,6 +1,7 @@
 """The contract suite: every test that takes `store` runs on SQLite and on PostgreSQL."""
 
 import pytest
+import sqlalchemy
 
 from tests.proto.samples import TARGET, TOOLCHAIN
 from tests.server import peers
@@ -57,7 +58,13 @@ class Store:
         return results.list_results(self.database, ListResultsRequest(**fields))[0]
 
 
+def _as_sqlite_before_3_35(_connection, _cursor, statement, *_):
+    assert "RETURNING" not in statement
+
+
 @pytest.fixture
 def store(any_db):
     with Database(any_db) as database:
+        if database.path:
+            sqlalchemy.event.listen(database._engine, "before_cursor_execute", _as_sqlite_before_3_35)
         yield Store(database)

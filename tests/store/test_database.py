@@ -10,12 +10,12 @@ from alembic.script import ScriptDirectory
 
 from tests.fleet.services import free_port
 from tests.proto.samples import matmul
-from tests.server.peers import trial
+from tests.server.peers import result, trial
 from tests.store.conftest import Store
 from tunery.primitives.errors import Error
 from tunery.store import migrations, trials
 from tunery.store.database import Database
-from tunery.store.errors import Conflict, StoreFull, StoreUnavailable
+from tunery.store.errors import Conflict, StoreDamaged, StoreFull, StoreUnavailable
 from tunery.store.tables import SCHEMA_REVISION
 
 
@@ -95,7 +95,7 @@ def test_a_full_database_says_so_stays_whole_and_works_again_with_room(tmp_path)
         with database.read() as connection:
             connection.exec_driver_sql("PRAGMA max_page_count = 80")
         acknowledged = 0
-        with pytest.raises(StoreFull, match="is full"):
+        with pytest.raises(StoreFull, match=r"disk .* is full: free some space"):
             while acknowledged < 10**5:
                 trials.report(database, assignment.lease, acknowledged, [trial()] * 100)
                 acknowledged += 100
@@ -104,3 +104,30 @@ def test_a_full_database_says_so_stays_whole_and_works_again_with_room(tmp_path)
             assert connection.scalar(sqlalchemy.text("SELECT count(*) FROM trials")) == acknowledged > 0
             connection.exec_driver_sql("PRAGMA max_page_count = 100000")
         assert store.finish(assignment, first=acknowledged)
+
+
+def spoil_pages(content):
+    return content[:8192] + b"\xff" * (len(content) - 8192)
+
+
+def spoil_text(content):
+    return content.replace(b" gcc 12", b" \xff\xff\xff 12").replace(matmul().key.encode(), b"\xff" * len(matmul().key))
+
+
+@pytest.mark.parametrize("spoil", [spoil_pages, spoil_text, lambda content: content[: len(content) // 2]])
+def test_a_damaged_file_is_named_as_such(tmp_path, spoil):
+    path = tmp_path / "db"
+    with Database(path) as database:
+        Store(database).add(result(matmul()))
+    path.write_bytes(spoil(path.read_bytes()))
+    with pytest.raises(StoreDamaged, match=r"damaged on disk .* move it away"), Database(path) as database:
+        Store(database).results()
+
+
+def test_a_pooled_connection_that_died_is_replaced_unnoticed(postgresql):
+    others = "FROM pg_stat_activity WHERE datname = current_database() AND pid != pg_backend_pid()"
+    with postgresql.database() as url, Database(url) as database:
+        Store(database).add(result(matmul()))
+        with Database(url) as administrator, administrator.read() as connection:
+            assert connection.exec_driver_sql(f"SELECT pg_terminate_backend(pid, 60000) {others}").scalar()
+        assert len(Store(database).results()) == 1

@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib.metadata
+from collections.abc import Collection
 from typing import Any
 
 from tunery.native import _core
@@ -26,17 +27,23 @@ def register(*solvers: Solver[Any]) -> None:
     _SOLVERS.update((solver.id, solver) for solver in solvers)
 
 
-def solvers_for(problem: Problem, target: Target) -> list[Solver[Any]]:
-    """The solvers that apply, the one expected to be fastest first."""
-    applicable = [solver for solver in _SOLVERS.values() if _applies(solver, problem, target)]
+def solvers_for(problem: Problem, target: Target, only: Collection[str] = ()) -> list[Solver[Any]]:
+    """The solvers that apply, the one expected to be fastest first. `only` names those to choose from."""
+    named = (solver for solver in _SOLVERS.values() if not only or solver.id in only)
+    applicable = [solver for solver in named if _applies(solver, problem, target)]
     return sorted(applicable, key=lambda solver: solver.cost(problem, target))
 
 
-def default_choice(problem: Problem, target: Target) -> Choice:
-    solvers = solvers_for(problem, target)
-    if not solvers:
-        raise Unsupported(f"no solver runs this {problem.op} on {target.hardware.name}")
-    return solvers[0].choice(solvers[0].default(problem, target))
+def default_choice(problem: Problem, target: Target, only: Collection[str] = ()) -> Choice:
+    solvers = solvers_for(problem, target, only)
+    if solvers:
+        return solvers[0].choice(solvers[0].default(problem, target))
+    if only and (others := solvers_for(problem, target)):
+        raise Unsupported(
+            f"no solver named {' or '.join(only)} runs this {problem.op} on {target.hardware.name}; "
+            f"those that do: {', '.join(solver.id for solver in others)}"
+        )
+    raise Unsupported(f"no solver runs this {problem.op} on {target.hardware.name}")
 
 
 def find_solver(solver_id: str, problem: Problem, target: Target) -> Solver[Any]:

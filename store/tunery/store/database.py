@@ -18,13 +18,24 @@ import sqlalchemy
 from sqlalchemy import URL, Connection, Engine, exc
 
 from tunery.primitives.errors import Error
-from tunery.store.errors import StoreFull, StoreUnavailable
+from tunery.primitives.wire.fields import one_line
+from tunery.store.errors import StoreDamaged, StoreFull, StoreUnavailable
 from tunery.store.tables import SCHEMA_REVISION
 
 _CONNECTIONS = 12
 _PATIENCE_SECONDS = 120
+_MAX_REASON = 100
 _ADVISORY_LOCK = int.from_bytes(b"tunery")
 _POSTGRESQL_DISK_FULL = "53100"
+_POSTGRESQL_DAMAGE = ("XX001", "XX002", "58030")  # of data, of an index, and an I/O error
+_SQLITE_WRITE_ERRORS = (
+    "SQLITE_IOERR_WRITE",
+    "SQLITE_IOERR_FSYNC",
+    "SQLITE_IOERR_TRUNCATE",
+    "SQLITE_IOERR_SHMOPEN",
+    "SQLITE_IOERR_SHMSIZE",
+)
+_SQLITE_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_IOERR_READ", "SQLITE_IOERR_SHORT_READ")
 # A server that freezes inside a transaction must not hold the lock for good.
 _POSTGRESQL_SESSION = "SET idle_in_transaction_session_timeout = '30s'; SET jit = off"
 
@@ -80,6 +91,10 @@ class Database:
         """For a change that needs no turn. On PostgreSQL it must be one statement, since each commits by itself."""
         return self.write() if self.path else self.read()
 
+    def damaged(self, reason: str = "a stored record cannot be read") -> StoreDamaged:
+        remedy = "restore it from a backup" + (", or move it away to start afresh" if self.path else "")
+        return StoreDamaged(f"the database {self.name} is damaged on disk ({reason}); check the disk, then {remedy}")
+
     @property
     def lock_directory(self) -> Path | None:
         """Where the processes that share a SQLite file keep their lock files."""
@@ -115,11 +130,15 @@ class Database:
 
     def _explain(self, cause: BaseException) -> Error:
         reason = str(cause).partition("\n")[0]
-        code = getattr(cause, "sqlite_errorcode", None) or getattr(cause, "sqlstate", None)
-        if code in (sqlite3.SQLITE_FULL, _POSTGRESQL_DISK_FULL):
-            return StoreFull(f"the disk of the database {self.name} is full; what was stored before is intact")
-        if code in (sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE, sqlite3.SQLITE_IOERR_SHMOPEN):
-            return StoreFull(f"cannot write to the database {self.name}: its disk is full, over a quota or failing")
+        code = getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None) or ""
+        remedy = "free some space and try again; what was stored before is intact"
+        if code in ("SQLITE_FULL", _POSTGRESQL_DISK_FULL):
+            return StoreFull(f"the disk of the database {self.name} is full: {remedy}")
+        if code in _SQLITE_WRITE_ERRORS:
+            return StoreFull(f"the disk of the database {self.name} is full, over a quota or failing: {remedy}")
+        # SQLite does not check a row's text, so it is Python that finds a damaged one.
+        if code.startswith(_SQLITE_DAMAGE + _POSTGRESQL_DAMAGE) or reason.startswith("Could not decode to UTF-8"):
+            return self.damaged(one_line(reason, _MAX_REASON))
         return StoreUnavailable(f"cannot use the database {self.name}: {reason}")
 
 
@@ -138,7 +157,7 @@ def _parse(location: str) -> URL:
     return URL.create("sqlite", database=str(Path(str(url.database)).expanduser().resolve()))
 
 
-def _engine(url: URL, **connect_args: Any) -> Engine:
+def _engine(url: URL, *, ping: bool, **connect_args: Any) -> Engine:
     # `Database.write` begins transactions itself, so that a read is one round trip.
     return sqlalchemy.create_engine(
         url,
@@ -147,6 +166,7 @@ def _engine(url: URL, **connect_args: Any) -> Engine:
         max_overflow=0,
         pool_timeout=_PATIENCE_SECONDS,
         pool_use_lifo=True,
+        pool_pre_ping=ping,
         hide_parameters=True,
         connect_args=connect_args,
     )
@@ -156,7 +176,7 @@ def _sqlite(url: URL) -> Engine:
     def configure(connection: sqlite3.Connection, _: object) -> None:
         connection.executescript("PRAGMA foreign_keys=ON; PRAGMA synchronous=FULL; PRAGMA cache_size=-32768")
 
-    engine = _engine(url, timeout=_PATIENCE_SECONDS)
+    engine = _engine(url, ping=False, timeout=_PATIENCE_SECONDS)
     sqlalchemy.event.listen(engine, "connect", configure)
     return engine
 
@@ -164,7 +184,7 @@ def _sqlite(url: URL) -> Engine:
 def _postgresql(url: URL) -> Engine:
     defaults = {"connect_timeout": "10", "tcp_user_timeout": "30000"}
     try:
-        engine = _engine(url.update_query_dict({**defaults, **url.query}), client_encoding="utf8")
+        engine = _engine(url.update_query_dict({**defaults, **url.query}), ping=True, client_encoding="utf8")
     except ImportError:
         raise Error("PostgreSQL needs the fleet extra: pip install 'tunery[fleet]'") from None
     sqlalchemy.event.listen(engine, "connect", lambda connection, _: connection.execute(_POSTGRESQL_SESSION))

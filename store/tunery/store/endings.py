@@ -1,6 +1,6 @@
 """The three ways in which a worker ends an attempt. Each says whether it was accepted, also when it is repeated."""
 
-from sqlalchemy import Connection, bindparam, exists, func, insert, select, update
+from sqlalchemy import Connection, bindparam, exists, insert, select, update
 
 from tunery.proto.dispatch_pb2 import Lease
 from tunery.proto.results_pb2 import Winner, Worker
@@ -9,7 +9,7 @@ from tunery.store.database import Database
 from tunery.store.errors import Conflict
 from tunery.store.leases import IS_HELD, UNHELD, lease_parameters
 from tunery.store.similarity import Place
-from tunery.store.sql import NOW, Row
+from tunery.store.sql import NOW, Row, insert_one
 from tunery.store.tables import (
     DONE,
     FAILED,
@@ -33,7 +33,6 @@ _HELD_TASK = (
         *problems.c["flops", *Place._fields],
         *workers.c["name", "message"],
         _SPENT_BEFORE.scalar_subquery().label("spent_before"),
-        select(func.count()).where(entries.c.task_id == tasks.c.id, IS_WANTED).scalar_subquery().label("waiting"),
         exists().where(misses.c.key == tasks.c.key, misses.c.target == tasks.c.target).label("missed"),
         NOW.label("now"),
     )
@@ -47,8 +46,8 @@ _SATISFY = (
     update(entries)
     .where(_WAITING, entries.c.seconds <= bindparam("spent"), ~entries.c.force | bindparam("forced"))
     .values(outcome=DONE, result_id=bindparam("result"))
-    .returning(entries.c.job_id)
 )
+_WAITING_JOBS = select(entries.c.job_id).where(_WAITING)
 
 
 def finish(database: Database, lease: Lease, winner: Winner) -> bool:
@@ -64,18 +63,18 @@ def finish(database: Database, lease: Lease, winner: Winner) -> bool:
         row = winners.result_row(task._mapping, task.target, task.hardware, stamped)
         if task.spent_before is not None or task.missed:
             winners.make_way(connection, [row])
-        (result_id,) = winners.add(connection, [row | {"task_id": task.id}])
+        result_id = insert_one(connection, insert(results), row | {"task_id": task.id})
         connection.execute(_END_TASK, lease_parameters(lease))
         outcome = {"task": task.id, "spent": stamped.seconds, "forced": task.force, "result": result_id}
-        satisfied = connection.scalars(_SATISFY, outcome).all()
-        if len(satisfied) < task.waiting:
+        waiting = connection.scalars(_WAITING_JOBS, {"task": task.id}).all()
+        if connection.execute(_SATISFY, outcome).rowcount < len(waiting):
             _follow_up(connection, task)
         if database.path:
-            jobs.settle(connection, satisfied)
+            jobs.settle(connection, waiting)
             return True
     # Where endings run beside each other, a job's last two tasks could each see the other as open before the commit.
     with database.write_aside() as connection:
-        jobs.settle(connection, satisfied)
+        jobs.settle(connection, waiting)
     return True
 
 
@@ -113,5 +112,5 @@ def _follow_up(connection: Connection, task: Row) -> None:
     """Jobs that joined while it ran, and asked for more than it was claimed with, move to a new task."""
     same = {name: getattr(task, name) for name in ("key", "target", "hardware", "threads", "build")}
     new = insert(tasks).values(state=QUEUED, priority=jobs.highest_priority(task.id), **same)
-    new_id = connection.scalar(new.returning(tasks.c.id))
+    new_id = insert_one(connection, new)
     connection.execute(update(entries).where(_WAITING).values(task_id=new_id), {"task": task.id})

@@ -7,6 +7,10 @@ class StoreUnavailable(Error):
     """The database cannot be reached or read. Trying again may help."""
 
 
+class StoreDamaged(StoreUnavailable):
+    """What is on the database's disk is not what was written there. Trying again does not help."""
+
+
 class StoreFull(Error):
     """The database's disk has no room. What was stored before is intact."""
 

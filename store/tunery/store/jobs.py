@@ -13,7 +13,7 @@ from tunery.store import workers
 from tunery.store.catalog import Catalog
 from tunery.store.database import Database
 from tunery.store.errors import NotFound, OverQuota
-from tunery.store.sql import NOW, as_dict
+from tunery.store.sql import NOW, as_dict, insert_one
 from tunery.store.tables import CANCELLED, DONE, FAILED, IS_WANTED, IS_WINNER, QUEUED, entries, jobs, results, tasks
 
 BACKGROUND, INTERACTIVE = 1, 2
@@ -67,7 +67,7 @@ def submit(database: Database, request: Request, quota: int) -> int:
 def create(connection: Connection, request: Request) -> int:
     """The problems and targets must be in the catalog."""
     columns = {name: getattr(request, name) for name in ("name", "priority", "owner", "request_id", "server", "build")}
-    job_id: int = connection.execute(insert(jobs).values(created_at=NOW, **columns).returning(jobs.c.id)).scalar_one()
+    job_id = insert_one(connection, insert(jobs).values(created_at=NOW, **columns))
     by_target = collections.defaultdict(list)
     for number, each in enumerate(request.wanted):
         row = {"job_id": job_id, "number": number, "key": each.problem.key, "target": each.target.name}

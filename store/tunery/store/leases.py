@@ -69,8 +69,8 @@ _TAKE = (
         seconds=select(entries.c.seconds).where(_WANTING).order_by(entries.c.seconds.desc()).limit(1).scalar_subquery(),
         force=exists().where(_WANTING, entries.c.force),
     )
-    .returning(*tasks.c["id", "attempt", "key", "target", "seconds", "force"])
 )
+_TAKEN = select(*tasks.c["id", "attempt", "key", "target", "seconds", "force"]).where(tasks.c.id == bindparam("task"))
 _BEGIN_ATTEMPT = insert(attempts).values(started_at=NOW)
 _RENEW = update(tasks).where(IS_HELD).values(lease_ends_at=_LEASE_END)
 _TIME_LEFT = select(tasks.c.lease_ends_at - NOW).where(IS_HELD)
@@ -106,7 +106,8 @@ def claim(database: Database, worker_id: str, lease_seconds: float) -> Claim | N
     with contextlib.suppress(IntegrityError), database.write(shared=True) as connection:
         if not (task_id := connection.scalar(_LOCK_NEXT_TASK, {"worker": worker_id})):
             return None
-        task = connection.execute(_TAKE, {"task": task_id, "worker": worker_id, "lease_seconds": lease_seconds}).one()
+        connection.execute(_TAKE, {"task": task_id, "worker": worker_id, "lease_seconds": lease_seconds})
+        task = connection.execute(_TAKEN, {"task": task_id}).one()
         connection.execute(_BEGIN_ATTEMPT, {"task_id": task_id, "attempt": task.attempt, "worker_id": worker_id})
         return Claim._make((*task, worker.host, worker.build))
     return None
@@ -184,5 +185,7 @@ def _take_back(connection: Connection, which: ColumnElement[bool], what_happened
 def fail(connection: Connection, task_id: int, reason: str) -> None:
     ended = {"state": FAILED, "failure": reason, "ended_at": NOW, **UNHELD}
     connection.execute(update(tasks).where(tasks.c.id == task_id).values(ended))
-    failed = update(entries).where(entries.c.task_id == task_id, IS_WANTED).values(outcome=FAILED)
-    job_store.settle(connection, connection.scalars(failed.returning(entries.c.job_id)).all())
+    waiting = (entries.c.task_id == task_id) & IS_WANTED
+    job_ids = connection.scalars(select(entries.c.job_id).where(waiting)).all()
+    connection.execute(update(entries).where(waiting).values(outcome=FAILED))
+    job_store.settle(connection, job_ids)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, case, exists, func, literal, select
+from sqlalchemy import ColumnElement, Connection, case, exists, func, insert, literal, select
 
 from tunery.primitives import wire
 from tunery.primitives.results import Answer
@@ -141,5 +141,5 @@ def import_results(database: Database, measured: Sequence[tuple[Answer, Winner]]
                 del latest[key, target, build]
         if latest:
             winners.make_way(connection, list(latest.values()))
-            winners.add(connection, list(latest.values()))
+            connection.execute(insert(results), list(latest.values()))
     return len(latest)

@@ -1,10 +1,10 @@
-"""The little that SQLite and PostgreSQL spell differently."""
+"""The little that SQLite and PostgreSQL spell differently. Nothing uses RETURNING, which SQLite lacks before 3.35."""
 
 import functools
 from typing import Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
-from sqlalchemy import Connection, Double, Table, dialects
+from sqlalchemy import Connection, Double, Insert, Table, dialects
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
@@ -37,6 +37,12 @@ def as_dict(connection: Connection, two_columns: Any) -> dict[Any, Any]:
 def upsert(connection: Connection, table: Table) -> Any:
     """An INSERT that has the `on_conflict_...` methods."""
     return getattr(dialects, connection.dialect.name).insert(table)
+
+
+def insert_one(connection: Connection, statement: Insert, row: dict[str, Any] | None = None) -> int:
+    """Returns the new row's id."""
+    key: Any = connection.execute(statement, row).inserted_primary_key
+    return int(key[0])
 
 
 def insert_new(connection: Connection, table: Table, rows: list[dict[str, Any]]) -> None:

@@ -34,9 +34,8 @@ _ADVANCE = (
             (attempts.c.best_microseconds > _BEST, _BEST), else_=func.coalesce(attempts.c.best_microseconds, _BEST)
         ),
     )
-    .returning(attempts.c.task_id, attempts.c.attempt, NOW.label("reported_at"))
 )
-_ADVANCE_AND_CHECK = _ADVANCE.returning(exists().where(leases.IS_HELD))
+_NOW_AND_HELD = select(NOW, exists().where(leases.IS_HELD))
 _REPORTED = ("sequence", "solver", "status", "microseconds", "finalist", "message")
 _CORRECT_ONES = (
     select(trials.c.message)
@@ -79,8 +78,9 @@ def report(database: Database, lease: Lease, first_sequence: int, some: Sequence
         if database.path is None:
             arrays = {f"each_{name}": values for name, values in columns.items()}
             held = connection.scalar(_report_in_one_statement(), advance | arrays)
-        elif advanced := connection.execute(_ADVANCE_AND_CHECK, advance).first():
-            attempt, held = advanced[:-1], advanced[-1]
+        elif connection.execute(_ADVANCE, advance).rowcount:
+            now, held = connection.execute(_NOW_AND_HELD, advance).one()
+            attempt = lease.task_id, lease.attempt, now
             values = [value for row in zip(*columns.values(), strict=True) for value in (*attempt, *row)]
             if values:
                 connection.exec_driver_sql(_insert_in_sqlite(len(some)), tuple(values))
@@ -103,7 +103,7 @@ def _report_in_one_statement() -> Any:
     """Reports are most of what a fleet's database does, and each round trip to PostgreSQL costs a switch of threads."""
     from sqlalchemy.dialects import postgresql  # only a fleet pays for loading it
 
-    attempt = _ADVANCE.cte("attempt")
+    attempt = _ADVANCE.returning(attempts.c.task_id, attempts.c.attempt, NOW.label("reported_at")).cte("attempt")
     arrays = (
         func.unnest(bindparam(f"each_{name}", type_=ARRAY(trials.c[name].type, dimensions=1))) for name in _REPORTED
     )

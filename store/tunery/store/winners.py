@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, insert, select, union_all, update
+from sqlalchemy import Connection, bindparam, delete, select, union_all, update
 
 from tunery.primitives import wire
 from tunery.primitives.problem import Problem
@@ -45,7 +45,6 @@ _SUPERSEDE = (
     .values(superseded=True)
 )
 _FORGET_MISS = delete(misses).where(misses.c.key == bindparam("of_key"), misses.c.target == bindparam("of_target"))
-_INSERT = insert(results).returning(results.c.id)
 
 
 def find(database: Database, keys: Sequence[str], target: Target) -> dict[str, dict[str, bytes]]:
@@ -111,8 +110,3 @@ def make_way(connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
     places = [{f"of_{name}": row[name] for name in ("key", "target", "build")} for row in rows]
     connection.execute(_SUPERSEDE, places)
     connection.execute(_FORGET_MISS, places)
-
-
-def add(connection: Connection, rows: Sequence[Mapping[str, Any]]) -> Sequence[int]:
-    """Returns the new ids."""
-    return connection.scalars(_INSERT, rows).all()
