@@ -28,7 +28,7 @@ def test_the_overview_leads_to_what_is_missed_and_stale(page, fleet):
     visit(page, f"{fleet.url}/")
     expect(page.locator(".tile strong")).to_have_text(["7", "1", "1", "0", "2"])
     expect(page.locator("#coverage tbody tr")).to_have_count(2)
-    page.locator("#misses a").click()
+    page.locator("#misses tbody a").click()
     expect(page.locator("#descriptor")).to_have_text(str(matmul(777)))
     page.go_back()
     page.get_by_role("link", name="All stale").click()
@@ -45,7 +45,7 @@ def test_results_filter_sort_and_lead_to_a_problem(page, fleet):
     expect(page.locator("tbody tr")).to_have_count(2)
     for stale_row in (0, 1):
         page.get_by_role("link", name="Time").click()
-        expect(page.locator("tbody tr").nth(stale_row)).to_contain_text("stale")
+        expect(page.locator("tbody tr").nth(stale_row)).to_contain_text("replaced")
     page.locator(".chart .point").first.click(force=True)
     expect(page.locator("#descriptor")).to_have_text(str(conv.problem))
 
@@ -56,7 +56,7 @@ def test_a_problem_shows_its_search_and_copies_its_descriptor(page, fleet):
     expect(page.locator("figure").first).to_contain_text(f"trials on {conv.target.name}")
     expect(page.locator("#winners tbody tr")).to_have_count(2)
     expect(page.locator("#winners")).to_contain_text(str(conv.choice))
-    expect(page.locator("#history .badge")).to_have_text(["current", "current", "stale"])
+    expect(page.locator("#history .badge")).to_have_text(["current", "current", "replaced"])
     page.get_by_role("button", name="Copy").click()
     expect(page.get_by_role("button", name="Copied")).to_be_visible()
     assert page.evaluate("navigator.clipboard.readText()") == str(conv.problem)

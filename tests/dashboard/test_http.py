@@ -54,7 +54,10 @@ def test_pages_and_csv_have_every_result_once(start_server):
 def test_parameters_rank_by_what_another_value_costs():
     times = {(1, "x"): 100, (2, "x"): 110, (1, "y"): 200, (2, "y"): 150}
     trials = [Trial(Choice("s", 1, {"a": a, "b": b, "c": 0}), "unchecked", (time,)) for (a, b), time in times.items()]
-    assert [(each["name"], each["cost"]) for each in rank_parameters(trials)] == [("b", 1.5), ("a", 1.1)]
+    assert [(each["name"], each["cost"]) for each in rank_parameters(trials, trials[0].choice)] == [
+        ("b", 1.5),
+        ("a", 1.1),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -70,7 +73,7 @@ def test_parameters_rank_by_what_another_value_costs():
         ("/results.csv?type=%3Cb%3E", 400, "&lt;b&gt;"),
         ("/compare?old=nothing", 400, "old must be one of"),
         (f"/compare?old={TARGET.name}&new={TARGET.name}&job=99", 404, "no job 99"),
-        ("/compare?noise=nan", 400, "whole number"),
+        ("/compare?noise=nan", 400, "number of percent"),
     ],
 )
 def test_a_bad_address_is_refused_with_its_cause(fleet, path, status, cause):

@@ -653,6 +653,7 @@ class ResultFilter(google.protobuf.message.Message):
     BUILD_FIELD_NUMBER: builtins.int
     TEXT_FIELD_NUMBER: builtins.int
     SEARCH_FIELD_NUMBER: builtins.int
+    TARGETS_FIELD_NUMBER: builtins.int
     threads: builtins.int
     cold_weights: builtins.bool
     text: builtins.str
@@ -679,6 +680,10 @@ class ResultFilter(google.protobuf.message.Message):
 
     @property
     def search(self) -> global___ResultFilter.Search: ...
+    @property
+    def targets(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """by name"""
+
     def __init__(
         self,
         *,
@@ -693,9 +698,10 @@ class ResultFilter(google.protobuf.message.Message):
         build: tunery.proto.results_pb2.Toolchain | None = ...,
         text: builtins.str = ...,
         search: global___ResultFilter.Search | None = ...,
+        targets: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_cold_weights", b"_cold_weights", "build", b"build", "cold_weights", b"cold_weights", "search", b"search"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cold_weights", b"_cold_weights", "build", b"build", "cold_weights", b"cold_weights", "directions", b"directions", "hardware_classes", b"hardware_classes", "keys", b"keys", "ops", b"ops", "search", b"search", "solvers", b"solvers", "text", b"text", "threads", b"threads", "types", b"types"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_cold_weights", b"_cold_weights", "build", b"build", "cold_weights", b"cold_weights", "directions", b"directions", "hardware_classes", b"hardware_classes", "keys", b"keys", "ops", b"ops", "search", b"search", "solvers", b"solvers", "targets", b"targets", "text", b"text", "threads", b"threads", "types", b"types"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_cold_weights", b"_cold_weights"]) -> typing.Literal["cold_weights"] | None: ...
 
 global___ResultFilter = ResultFilter
@@ -1107,8 +1113,11 @@ class ListMissesRequest(google.protobuf.message.Message):
     PAGE_SIZE_FIELD_NUMBER: builtins.int
     PAGE_TOKEN_FIELD_NUMBER: builtins.int
     HARDWARE_CLASSES_FIELD_NUMBER: builtins.int
+    KEY_FIELD_NUMBER: builtins.int
     page_size: builtins.int
     page_token: builtins.str
+    key: builtins.str
+    """only this problem's"""
     @property
     def hardware_classes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
@@ -1117,8 +1126,9 @@ class ListMissesRequest(google.protobuf.message.Message):
         page_size: builtins.int = ...,
         page_token: builtins.str = ...,
         hardware_classes: collections.abc.Iterable[builtins.str] | None = ...,
+        key: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["hardware_classes", b"hardware_classes", "page_size", b"page_size", "page_token", b"page_token"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["hardware_classes", b"hardware_classes", "key", b"key", "page_size", b"page_size", "page_token", b"page_token"]) -> None: ...
 
 global___ListMissesRequest = ListMissesRequest
 
@@ -1435,7 +1445,7 @@ class Workload(google.protobuf.message.Message):
 
     @typing.final
     class Gain(google.protobuf.message.Message):
-        """Of the problems whose winner was timed beside the other."""
+        """Of the problems whose winner was timed beside the other, less any gain above 100, which is not believed."""
 
         DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -1447,7 +1457,7 @@ class Workload(google.protobuf.message.Message):
         microseconds: builtins.float
         problems: builtins.int
         doubtful: builtins.bool
-        """it rests on a disturbed time, or on a gain too large to believe"""
+        """it rests on a disturbed time"""
         def __init__(
             self,
             *,

@@ -110,6 +110,11 @@ class TuningStub(object):
                 request_serializer=tunery_dot_proto_dot_tuning__pb2.GetOverviewRequest.SerializeToString,
                 response_deserializer=tunery_dot_proto_dot_tuning__pb2.Overview.FromString,
                 _registered_method=True)
+        self.ListWorkloads = channel.unary_unary(
+                '/tunery.v1.Tuning/ListWorkloads',
+                request_serializer=tunery_dot_proto_dot_tuning__pb2.ListWorkloadsRequest.SerializeToString,
+                response_deserializer=tunery_dot_proto_dot_tuning__pb2.ListWorkloadsResponse.FromString,
+                _registered_method=True)
         self.ImportResults = channel.unary_unary(
                 '/tunery.v1.Tuning/ImportResults',
                 request_serializer=tunery_dot_proto_dot_tuning__pb2.ImportResultsRequest.SerializeToString,
@@ -222,6 +227,13 @@ class TuningServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListWorkloads(self, request, context):
+        """How much of each named workload's time is tuned on each target, what that gained, and what to tune next.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ImportResults(self, request, context):
         """Stores all of the results or none. One supersedes a stored winner only if it was measured later.
         """
@@ -313,6 +325,11 @@ def add_TuningServicer_to_server(servicer, server):
                     servicer.GetOverview,
                     request_deserializer=tunery_dot_proto_dot_tuning__pb2.GetOverviewRequest.FromString,
                     response_serializer=tunery_dot_proto_dot_tuning__pb2.Overview.SerializeToString,
+            ),
+            'ListWorkloads': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListWorkloads,
+                    request_deserializer=tunery_dot_proto_dot_tuning__pb2.ListWorkloadsRequest.FromString,
+                    response_serializer=tunery_dot_proto_dot_tuning__pb2.ListWorkloadsResponse.SerializeToString,
             ),
             'ImportResults': grpc.unary_unary_rpc_method_handler(
                     servicer.ImportResults,
@@ -730,6 +747,33 @@ class Tuning(object):
             '/tunery.v1.Tuning/GetOverview',
             tunery_dot_proto_dot_tuning__pb2.GetOverviewRequest.SerializeToString,
             tunery_dot_proto_dot_tuning__pb2.Overview.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListWorkloads(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tunery.v1.Tuning/ListWorkloads',
+            tunery_dot_proto_dot_tuning__pb2.ListWorkloadsRequest.SerializeToString,
+            tunery_dot_proto_dot_tuning__pb2.ListWorkloadsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -102,6 +102,12 @@ class TuningStub:
         tunery.proto.tuning_pb2.Overview,
     ]
 
+    ListWorkloads: grpc.UnaryUnaryMultiCallable[
+        tunery.proto.tuning_pb2.ListWorkloadsRequest,
+        tunery.proto.tuning_pb2.ListWorkloadsResponse,
+    ]
+    """How much of each named workload's time is tuned on each target, what that gained, and what to tune next."""
+
     ImportResults: grpc.UnaryUnaryMultiCallable[
         tunery.proto.tuning_pb2.ImportResultsRequest,
         tunery.proto.tuning_pb2.ImportResultsResponse,
@@ -196,6 +202,12 @@ class TuningAsyncStub:
         tunery.proto.tuning_pb2.GetOverviewRequest,
         tunery.proto.tuning_pb2.Overview,
     ]
+
+    ListWorkloads: grpc.aio.UnaryUnaryMultiCallable[
+        tunery.proto.tuning_pb2.ListWorkloadsRequest,
+        tunery.proto.tuning_pb2.ListWorkloadsResponse,
+    ]
+    """How much of each named workload's time is tuned on each target, what that gained, and what to tune next."""
 
     ImportResults: grpc.aio.UnaryUnaryMultiCallable[
         tunery.proto.tuning_pb2.ImportResultsRequest,
@@ -321,6 +333,14 @@ class TuningServicer(metaclass=abc.ABCMeta):
         request: tunery.proto.tuning_pb2.GetOverviewRequest,
         context: _ServicerContext,
     ) -> typing.Union[tunery.proto.tuning_pb2.Overview, collections.abc.Awaitable[tunery.proto.tuning_pb2.Overview]]: ...
+
+    @abc.abstractmethod
+    def ListWorkloads(
+        self,
+        request: tunery.proto.tuning_pb2.ListWorkloadsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[tunery.proto.tuning_pb2.ListWorkloadsResponse, collections.abc.Awaitable[tunery.proto.tuning_pb2.ListWorkloadsResponse]]:
+        """How much of each named workload's time is tuned on each target, what that gained, and what to tune next."""
 
     @abc.abstractmethod
     def ImportResults(

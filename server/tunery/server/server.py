@@ -132,7 +132,7 @@ class Server:
     def _serve_dashboard(self, listen: str) -> None:
         from tunery.server.dashboard import Dashboard
 
-        dashboard = Dashboard(listen, self.local_address, self.authenticator(listen), self._settings)
+        dashboard = Dashboard(listen, self.local_address, self.authenticator(listen), self._settings, self.address)
         self._cleanup.callback(dashboard.stop)
         self.dashboard_url = dashboard.url
 

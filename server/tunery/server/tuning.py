@@ -14,14 +14,14 @@ from tunery.server.context import Context, log
 from tunery.server.lookups import Lookups
 from tunery.server.settings import MAX_PROBLEMS_PER_REQUEST
 from tunery.server.tokens import ADMIN, READ, TUNE, Forbidden
-from tunery.store import jobs, misses, overview, pairs, progress, results, trials, workers
+from tunery.store import jobs, misses, overview, pairs, progress, results, trials, workers, workloads
 from tunery.store.paging import Page
 
 SCOPES = {
     **dict.fromkeys(("Tune", "RetuneStale", "CancelJob"), TUNE),
     **dict.fromkeys(("WatchJob", "GetJob", "ListJobs", "ListTasks", "Lookup", "GetOverview"), READ),
     **dict.fromkeys(("ListResults", "ListTrials", "ListWorkers", "ListMisses"), READ),
-    **dict.fromkeys(("PairResults", "GetProblem"), READ),
+    **dict.fromkeys(("PairResults", "GetProblem", "ListWorkloads"), READ),
     **dict.fromkeys(("ImportResults", "PruneTrials"), ADMIN),
 }
 
@@ -105,8 +105,9 @@ class Tuning:
 
     def ListMisses(self, request: pb.ListMissesRequest, call: Call) -> pb.ListMissesResponse:
         classes = requests.names("hardware classes", request.hardware_classes)
+        key = fields.name("the key", request.key, required=False)
         self._lookups.flush()
-        found, token = misses.list_misses(self._database, Page(request.page_size, request.page_token), classes)
+        found, token = misses.list_misses(self._database, Page(request.page_size, request.page_token), classes, key)
         return pb.ListMissesResponse(misses=found, next_page_token=token)
 
     def GetOverview(self, request: pb.GetOverviewRequest, call: Call) -> pb.Overview:
@@ -115,6 +116,10 @@ class Tuning:
         found = overview.overview(self._database, build, self._context.private_id, request.skip_counts)
         found.server_version = importlib.metadata.version("tunery")
         return found
+
+    def ListWorkloads(self, request: pb.ListWorkloadsRequest, call: Call) -> pb.ListWorkloadsResponse:
+        self._lookups.flush()
+        return workloads.list_workloads(self._database, request, self._context.private_id)
 
     def ImportResults(self, request: pb.ImportResultsRequest, call: Call) -> pb.ImportResultsResponse:
         requests.at_most("results", request.results, MAX_PROBLEMS_PER_REQUEST)

@@ -65,11 +65,13 @@ def _queue(connection: Connection, missed: Sequence[Missed], seconds: float, quo
     return queued
 
 
-def list_misses(database: Database, page: Page, classes: Sequence[str] = ()) -> tuple[list[tuning_pb2.Miss], str]:
+def list_misses(
+    database: Database, page: Page, classes: Sequence[str] = (), key: str = ""
+) -> tuple[list[tuning_pb2.Miss], str]:
     query = (
         select(misses.c.key, misses.c.lookups, misses.c.last_at, problems.c.message, targets.c.message)
         .select_from(misses.join(problems).join(targets))
-        .where(in_classes(targets.c.hardware, classes))
+        .where(in_classes(targets.c.hardware, classes), *([misses.c.key == key] if key else []))
         .order_by(misses.c.lookups.desc(), misses.c.key, misses.c.target)
     )
     with database.read() as connection:

@@ -24,8 +24,10 @@ from starlette.staticfiles import StaticFiles
 from tunery.primitives.errors import Error
 from tunery.proto.tuning_pb2_grpc import TuningStub
 from tunery.server.dashboard import charts, formats
-from tunery.server.dashboard.pages import compare, jobs, overview, problem, results
+from tunery.server.dashboard.commands import Store
+from tunery.server.dashboard.pages import compare, jobs, misses, overview, problem, results, workloads
 from tunery.server.dashboard.query import Data, Query
+from tunery.store.standings import MAX_CREDIBLE_GAIN
 
 Page = Callable[[TuningStub, Query], Data]
 
@@ -37,7 +39,7 @@ _STATUSES = {
 }
 
 
-def create_app(service: TuningStub) -> Starlette:
+def create_app(service: TuningStub, store: Store) -> Starlette:
     plotly = Path(str(importlib.resources.files("plotly") / "package_data"))
     templates = _templates(plotly / "plotly.min.js")
 
@@ -53,12 +55,22 @@ def create_app(service: TuningStub) -> Starlette:
         context = {**data, "query": request.query_params, "link": link, "section": template}
         return HTMLResponse(templates.get_template(f"{template}.html").render(context), status)
 
+    def query(request: Request) -> Query:
+        return Query({**request.query_params, **request.path_params}, store.seen_from(request.url.hostname or ""))
+
     def route(path: str, template: str, page: Page) -> Route:
-        return Route(path, lambda request: respond(request, template, page(service, _query(request))))
+        def show(request: Request) -> Response:
+            data = page(service, query(request))
+            if "error" not in data:
+                return respond(request, template, data)
+            # A page that refuses its form's values stays, so that they can be corrected.
+            return respond(request, template, {"status": HTTPStatus.BAD_REQUEST.phrase, **data}, HTTPStatus.BAD_REQUEST)
+
+        return Route(path, show)
 
     def download(request: Request) -> Response:
         saved_as = {"Content-Disposition": 'attachment; filename="results.csv"'}
-        return StreamingResponse(results.csv_chunks(service, _query(request)), headers=saved_as, media_type="text/csv")
+        return StreamingResponse(results.csv_chunks(service, query(request)), headers=saved_as, media_type="text/csv")
 
     def refuse(request: Request, error: Exception) -> Response:
         status, message = _explain(error)
@@ -67,6 +79,9 @@ def create_app(service: TuningStub) -> Starlette:
     return Starlette(
         routes=[
             route("/", "overview", overview.page),
+            route("/workloads", "workloads", workloads.list_page),
+            route("/workloads/{job}", "workload", workloads.page),
+            route("/misses", "misses", misses.page),
             route("/results", "results", results.page),
             route("/problems/{key}", "problem", problem.page),
             route("/jobs", "jobs", jobs.list_page),
@@ -81,10 +96,6 @@ def create_app(service: TuningStub) -> Starlette:
     )
 
 
-def _query(request: Request) -> Query:
-    return Query({**request.query_params, **request.path_params})
-
-
 def _templates(plotly_script: Path) -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE / "templates"),
@@ -97,7 +108,9 @@ def _templates(plotly_script: Path) -> jinja2.Environment:
     templates.filters.update(formats.FILTERS)
     # Plotly adds inline styles for maps, which the policy would refuse, unless elements have their ids already.
     map_styles = re.findall(rb'getElementById\("([0-9a-f]{64})"\)', plotly_script.read_bytes())
-    templates.globals.update(charts=charts, map_styles=[name.decode() for name in map_styles])
+    templates.globals.update(
+        charts=charts, map_styles=[name.decode() for name in map_styles], max_credible_gain=MAX_CREDIBLE_GAIN
+    )
     return templates
 
 

@@ -9,6 +9,7 @@ from tunery.primitives.errors import Error
 from tunery.proto.tuning_pb2_grpc import TuningStub
 from tunery.server.dashboard.access import Gate
 from tunery.server.dashboard.app import create_app
+from tunery.server.dashboard.commands import Store
 from tunery.server.listening import Address
 from tunery.server.settings import Settings
 from tunery.server.tokens import Authenticator
@@ -19,13 +20,18 @@ _GRACE_SECONDS = 2
 
 
 class Dashboard:
-    """Listens on `url` from the moment that it is made. `service` is the server's local gRPC address."""
+    """Listens on `url` from the moment that it is made.
 
-    def __init__(self, listen: str, service: str, authenticator: Authenticator, settings: Settings) -> None:
+    `service` is the server's local gRPC address, and `public` the one for users.
+    """
+
+    def __init__(
+        self, listen: str, service: str, authenticator: Authenticator, settings: Settings, public: str
+    ) -> None:
         address = Address.parse(listen)
         self._channel = Endpoint(service).open()
         config = uvicorn.Config(
-            Gate(create_app(TuningStub(self._channel)), authenticator, address),
+            Gate(create_app(TuningStub(self._channel), Store.of(settings, public)), authenticator, address),
             ssl_certfile=settings.tls_cert,
             ssl_keyfile=settings.tls_key,
             lifespan="off",

@@ -21,6 +21,9 @@ def page(service: TuningStub, query: Query) -> Data:
         pb.ListTasksRequest(job_id=job.id, page_size=_TASKS_A_PAGE, page_token=query.text("page"))
     )
     tasks = [_task(task) for task in found.tasks]
+    stale = records.awaiting_retuning(service, (task["key"] for task in tasks if task["solver"]))
+    for task in tasks:
+        task["stale"] = bool(task["solver"]) and (task["key"], task["target"]) in stale
     return {"job": records.job_record(job), "tasks": tasks, "next_page": found.next_page_token}
 
 
@@ -34,4 +37,5 @@ def _task(task: pb.Task) -> Data:
         "state": wire.enum_name(pb.State, task.state),
         "solver": task.winner.choice.solver,
         "microseconds": task.winner.microseconds or task.best_microseconds or None,
+        "disturbed": task.winner.disturbed,
     }

@@ -23,14 +23,16 @@ def page(service: TuningStub, query: Query) -> Data:
     stale = (
         service.ListResults(pb.ListResultsRequest(page_size=_SHOWN, needs_retuning=True)) if totals["stale"] else None
     )
+    outdated = [wire.target_from_proto(each.target) for each in overview.targets if each.stale]
     return {
         "version": overview.server_version,
         "totals": {**totals, "workers": len(workers.workers), "more_workers": bool(workers.next_page_token)},
         "coverage": [_coverage(each) for each in overview.targets],
         "workers": [_worker(worker) for worker in (*workers.workers, *lost.workers)],
         "jobs": [records.job_record(job) for job in jobs],
-        "misses": [_miss(miss) for miss in misses],
+        "misses": [records.miss_record(miss) for miss in misses],
         "stale": [records.result_record(result) for result in stale.results] if stale else [],
+        "retune_commands": list(dict.fromkeys(map(query.store.retune, outdated))),
     }
 
 
@@ -53,13 +55,4 @@ def _worker(worker: results_pb2.Worker) -> Data:
         "hardware": records.class_of(worker.hardware),
         "build": records.build_of(worker.toolchain),
         "seen_at": records.moment(worker, "seen_at"),
-    }
-
-
-def _miss(miss: pb.Miss) -> Data:
-    return {
-        **records.values(miss, "key", "count"),
-        "problem": str(wire.problem_from_proto(miss.problem)),
-        "target": records.name_of(miss.target),
-        "last_at": records.moment(miss, "last_at"),
     }

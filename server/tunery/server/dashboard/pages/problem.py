@@ -6,17 +6,19 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from tunery.primitives import wire
-from tunery.primitives.results import Trial, Value
+from tunery.primitives.results import Choice, Trial, Value
 from tunery.proto import results_pb2
 from tunery.proto import tuning_pb2 as pb
 from tunery.proto.tuning_pb2_grpc import TuningStub
 from tunery.server.dashboard import records
+from tunery.server.dashboard.pages import misses
 from tunery.server.dashboard.query import Data, Query
 from tunery.store.paging import MAX_PAGE_SIZE
 
 _MAX_RESULTS = 200
 _MAX_FAILURES = 100
 _MAX_TRIALS = 2000
+_SHORTEST_MICROSECONDS = 1e-3
 _TIMED = (results_pb2.TRIAL_STATUS_CORRECT, results_pb2.TRIAL_STATUS_UNCHECKED)
 _FAILED = [status for status in results_pb2.TrialStatus.values() if status and status not in _TIMED]
 
@@ -37,17 +39,19 @@ def page(service: TuningStub, query: Query) -> Data:
         winners.setdefault(records.name_of(result.target), result)
     shown = winners.get(query.text("target")) or next(iter(winners.values()), None)
     failures = service.ListTrials(pb.ListTrialsRequest(key=key, statuses=_FAILED, page_size=_MAX_FAILURES))
+    missed = service.ListMisses(pb.ListMissesRequest(key=key)).misses
     return {
         "key": key,
         "problem": str(problem),
         "op": problem.op,
         "direction": problem.direction,
         "tensors": {name: records.values(spec, "shape", "type", "layout") for name, spec in problem.tensors.items()},
-        "winners": [records.result_record(winners[name]) for name in sorted(winners)],
+        "winners": records.result_records(service, [winners[name] for name in sorted(winners)]),
+        "missed": misses.by_target(service, query.store, missed),
         "search": shown and _search(service, shown, results),
         "failures": [_failure(stored) for stored in failures.trials],
         "more_failures": bool(failures.next_page_token),
-        "history": [records.result_record(result) for result in results],
+        "history": records.result_records(service, results),
     }
 
 
@@ -57,17 +61,22 @@ def _search(service: TuningStub, winner: results_pb2.Result, results: Sequence[r
     task_ids = {each.task_id for each in results if (each.target, records.build_of(each.winner.toolchain)) == place}
     stored = list(itertools.islice(_timed_trials(service, sorted(task_ids - {0})), _MAX_TRIALS))
     trials = [wire.trial_from_proto(each.trial) for each in stored]
+    choice = wire.choice_from_proto(winner.winner.choice)
+    # The winner's own trial may lie beyond those that are shown.
+    won = Trial(choice, "correct", (winner.winner.microseconds,), disturbed=winner.winner.disturbed)
     return {
         "target": records.name_of(winner.target),
-        "solver": winner.winner.choice.solver,
+        "solver": choice.solver,
         "truncated": len(stored) == _MAX_TRIALS,
         "trials": [
-            {"seconds": seconds, "choice": str(trial.choice), **records.values(trial, "status", "microseconds")}
+            {
+                "seconds": seconds,
+                "choice": str(trial.choice),
+                **records.values(trial, "status", "microseconds", "disturbed"),
+            }
             for seconds, trial in zip(_clock(stored), trials, strict=True)
         ],
-        "parameters": rank_parameters(
-            [trial for trial in trials if trial.choice.solver == winner.winner.choice.solver]
-        ),
+        "parameters": rank_parameters([won, *trials], choice),
     }
 
 
@@ -92,19 +101,33 @@ def _clock(stored: Sequence[pb.StoredTrial]) -> Iterator[float]:
             yield from (before + (now - before) * (index + 1) / count for index in range(count))
 
 
-def rank_parameters(trials: Sequence[Trial]) -> list[Data]:
-    """Each value's best time over the best of all. A parameter's `cost` is the median of that for its other values."""
-    best: dict[str, dict[Value, float]] = collections.defaultdict(dict)
-    for time, trial in sorted(((trial.microseconds or 0, trial) for trial in trials), key=lambda timed: timed[0]):
-        for name, value in trial.choice.config.items() if time else ():
-            best[name].setdefault(value, time)
+def rank_parameters(trials: Sequence[Trial], winner: Choice) -> list[Data]:
+    """Each value's best time over that of the winner's value, which comes first: a lucky reading is no win.
+
+    A parameter's `cost` is the median of that ratio for its other values. `trials` include the winner.
+    """
+    timed = [trial for trial in trials if trial.samples and trial.choice.solver == winner.solver]
+    best: dict[str, dict[Value, Trial]] = collections.defaultdict(dict)
+    for trial in sorted(timed, key=lambda trial: (trial.disturbed, _time(trial))):
+        for name, value in trial.choice.config.items():
+            best[name].setdefault(value, trial)
     found: list[Data] = []
-    for name, times in best.items():
-        least = min(times.values())
-        values: list[Data] = [{"value": value, "ratio": time / least} for value, time in times.items()]
-        if len(values) > 1:
-            found.append({"name": name, "cost": statistics.median(v["ratio"] for v in values[1:]), "tried": values})
+    for name, chosen in sorted(winner.config.items()):
+        own = best[name].pop(chosen)
+        others: list[Data] = [
+            {"value": value, "ratio": _time(trial) / _time(own), "disturbed": trial.disturbed or own.disturbed}
+            for value, trial in best[name].items()
+        ]
+        if others:
+            trusted = [each for each in others if not each["disturbed"]] or others
+            cost = max(1.0, statistics.median(each["ratio"] for each in trusted))
+            tried = [{"value": chosen, "ratio": 1.0, "disturbed": own.disturbed}, *others]
+            found.append({"name": name, "cost": cost, "disturbed": trusted[0]["disturbed"], "tried": tried})
     return sorted(found, key=lambda each: -each["cost"])
+
+
+def _time(trial: Trial) -> float:
+    return max(statistics.median(trial.samples), _SHORTEST_MICROSECONDS)
 
 
 def _failure(stored: pb.StoredTrial) -> Data:

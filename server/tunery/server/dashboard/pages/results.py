@@ -7,11 +7,14 @@ from tunery.primitives import wire
 from tunery.primitives.dtypes import TYPE_BYTES
 from tunery.primitives.problem import DIRECTIONS
 from tunery.primitives.registry import PROBLEM_TYPES
+from tunery.primitives.wire import fields
+from tunery.primitives.wire.targets import MAX_THREADS
 from tunery.proto import tuning_pb2 as pb
 from tunery.proto.problems_pb2 import DataType, Direction
 from tunery.proto.tuning_pb2_grpc import TuningStub
 from tunery.reports.records import write_csv
 from tunery.server.dashboard import records
+from tunery.server.dashboard.descriptors import keys_spelled
 from tunery.server.dashboard.query import Data, Query
 from tunery.store.paging import MAX_PAGE_SIZE
 
@@ -23,13 +26,16 @@ def page(service: TuningStub, query: Query) -> Data:
     request = _request(query)
     request.page_size, request.page_token = _PAGE_SIZE, query.text("page")
     found = service.ListResults(request)
-    targets = service.GetOverview(pb.GetOverviewRequest(skip_counts=True)).targets
+    coverage = service.GetOverview(pb.GetOverviewRequest(skip_counts=True)).targets
+    targets = [wire.target_from_proto(each.target) for each in coverage]
     return {
-        "results": [records.result_record(result) for result in found.results],
+        "results": records.result_records(service, found.results),
         "next_page": found.next_page_token,
         "sort": query.text("sort") or _DEFAULT_SORT,
         "filters": {
-            "hardware": list(dict.fromkeys(records.class_of(each.target.hardware) for each in targets)),
+            "hardware": list(dict.fromkeys(target.hardware.name for target in targets)),
+            "threads": sorted({target.threads for target in targets}),
+            "target": [target.name for target in targets],
             "op": sorted(PROBLEM_TYPES),
             "direction": DIRECTIONS,
             "type": list(TYPE_BYTES),
@@ -63,12 +69,16 @@ def _csv(found: pb.ListResultsResponse) -> str:
 def _request(query: Query) -> pb.ListResultsRequest:
     sort = query.text("sort") or _DEFAULT_SORT
     which = pb.ResultFilter(
-        text=query.text("text"),
+        threads=fields.number("threads", query.number("threads"), 0, MAX_THREADS),
         hardware_classes=query.texts("hardware"),
+        targets=query.texts("target"),
+        text=query.text("text"),
         ops=query.texts("op"),
         directions=[wire.enum_number(Direction, name) for name in query.texts("direction")],
         types=[wire.enum_number(DataType, name) for name in query.texts("type")],
     )
+    if text := query.text("text"):
+        which.search.CopyFrom(pb.ResultFilter.Search(text=text, keys=keys_spelled(text)))
     return pb.ListResultsRequest(
         filter=which,
         order=wire.enum_number(pb.ListResultsRequest.Order, sort.removeprefix("-")),

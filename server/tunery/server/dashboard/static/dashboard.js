@@ -1,4 +1,4 @@
-// Pages are complete without this script. It draws their charts, keeps live ones fresh, and copies descriptors.
+// Pages are complete without this script. It draws their charts, keeps live ones fresh, and copies commands.
 
 function loadPlotly() {
   return new Promise((onload, onerror) => {
@@ -9,11 +9,19 @@ function loadPlotly() {
 function theme() {
   const style = getComputedStyle(document.body);
   const color = (name) => style.getPropertyValue(`--${name}`).trim();
-  const axis = { gridcolor: color("line"), zeroline: false, automargin: true, title: { standoff: 8 } };
+  const axis = {
+    automargin: true,
+    gridcolor: color("grid"),
+    linecolor: color("muted"),
+    showline: true,
+    ticklabelstandoff: 4,
+    title: { standoff: 8, font: { size: 12 } },
+    zeroline: false,
+  };
   return {
     colorway: [color("accent"), color("amber")],
-    font: { family: style.fontFamily, size: 12, color: color("muted") },
-    hoverlabel: { align: "left", bgcolor: color("card"), bordercolor: color("line"), font: { color: color("text") } },
+    font: { family: style.fontFamily, size: 12, color: color("text") },
+    hoverlabel: { align: "left", bgcolor: color("card"), bordercolor: color("muted"), font: { color: color("text") } },
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
     margin: { l: 10, r: 16, t: 28, b: 10 },
     paper_bgcolor: color("card"),
@@ -25,44 +33,63 @@ function theme() {
 }
 
 async function drawCharts(charts) {
-  if (!charts.length) return;
-  await loadPlotly();
   const template = { layout: theme() };
   for (const chart of charts) {
     const { data, layout } = JSON.parse(chart.dataset.figure);
     await Plotly.newPlot(chart, data, { ...layout, template }, { displayModeBar: false, responsive: true });
-    chart.on("plotly_click", ({ points: [{ customdata: key }] }) => key && location.assign(`/problems/${key}`));
+    chart.on("plotly_click", ({ points: [{ customdata: address }] }) => address && location.assign(address));
   }
+}
+
+async function showCharts(charts) {
+  if (!charts.length) return;
+  await loadPlotly();
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => drawCharts(charts));
+  await drawCharts(charts);
+}
+
+// Changes only what differs, so that focus, scrolling and a click under way all survive.
+function patch(node, fresh) {
+  if (node.isEqualNode(fresh)) return;
+  if (node.nodeType !== Node.ELEMENT_NODE || node.nodeName !== fresh.nodeName) return node.replaceWith(fresh);
+  for (const name of node.getAttributeNames()) if (!fresh.hasAttribute(name)) node.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) node.setAttribute(name, value);
+  const [before, after] = [[...node.childNodes], [...fresh.childNodes]];
+  after.forEach((child, index) => (before[index] ? patch(before[index], child) : node.append(child)));
+  before.slice(after.length).forEach((child) => child.remove());
 }
 
 async function refresh(main) {
   const response = await fetch(location.href);
   if (!response.ok) throw new Error(response.statusText);
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main");
-  if (fresh.isEqualNode(main)) return;
-  const scrolled = [...main.querySelectorAll(".scroll")].map((table) => table.scrollLeft);
-  main.replaceWith(fresh);
-  fresh.querySelectorAll(".scroll").forEach((table, index) => (table.scrollLeft = scrolled[index] ?? 0));
+  const focused = () => document.activeElement.closest("main a")?.href;
+  const address = focused();
+  patch(main, fresh);
+  // A new row above has moved the focused link down.
+  if (address !== focused()) [...main.querySelectorAll("a")].find((link) => link.href === address)?.focus({ preventScroll: true });
 }
 
-async function stayLive() {
+async function stayLive(main) {
   const offline = document.getElementById("offline");
-  for (let main; (main = document.querySelector("main[data-refresh]")); ) {
+  while (main.dataset.refresh) {
     await new Promise((wake) => setTimeout(wake, 1000 * main.dataset.refresh));
     if (document.hidden || !getSelection().isCollapsed) continue;
     offline.hidden = await refresh(main).then(() => true, () => false);
   }
 }
 
-for (const button of document.querySelectorAll("[data-copy]")) {
-  button.addEventListener("click", async () => {
-    const source = document.getElementById(button.dataset.copy);
-    getSelection().selectAllChildren(source);
-    // Browsers offer the clipboard only over TLS or on localhost.
-    await navigator.clipboard?.writeText(source.textContent);
-    button.textContent = navigator.clipboard ? "Copied" : "Selected";
-  });
-}
+document.addEventListener("click", async ({ target: button }) => {
+  if (!button.matches("[data-copy]")) return;
+  const source = button.parentElement.querySelector("code");
+  // Browsers offer the clipboard only over TLS or on localhost.
+  if (navigator.clipboard) await navigator.clipboard.writeText(source.textContent);
+  else getSelection().selectAllChildren(source);
+  button.textContent = navigator.clipboard ? "Copied" : "Selected";
+});
 
-drawCharts(document.querySelectorAll("[data-figure]"));
-stayLive();
+// Back can bring a page from memory with what was typed into its form since, which the page does not show.
+addEventListener("pageshow", ({ persisted }) => persisted && document.querySelector("form")?.reset());
+
+showCharts(document.querySelectorAll("[data-figure]"));
+stayLive(document.querySelector("main"));
