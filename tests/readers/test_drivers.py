@@ -39,6 +39,22 @@ LOGGED = "MIOpen(HIP): Command [LogCmdConvolution] ./bin/"
         (f"{MIOPEN} -F 1 -m trans -u 2 -p 1 -Y 1", f"--deconv --dir=FWD_I {PLAIN} {SHAPE}sh2ph1oh28"),
         (f"{MIOPEN} -F 1 -I NHWC --fil_layout NHWC -O NHWC", f"--conv --dir=FWD_I {LAST} {SHAPE}"),
         (f"{MIOPEN.replace('conv', 'convbfp16')} -F 4", f"--conv --dir=BWD_W --dt=bf16 {PLAIN} {SHAPE}"),
+        (
+            f"{MIOPEN} -F 1 -r 0 -Z 0 -L 1 -g 0 -U -1 -N 1 -& 3 -~ 1 -J 1 -M 1 -d x.bin -e w.bin -S ConvOclDirectFwd",
+            f"--conv --dir=FWD_I {PLAIN} {SHAPE}",
+        ),
+        (f"{MIOPEN} -F 1 --math_type 0", f"--conv --dir=FWD_I --attr-fpmath=tf32 {PLAIN} {SHAPE}"),
+        (f"{MIOPEN} -F 1 -c 16 -Z 1 -L 8", f"--conv --dir=FWD_I --stag=aBx8b --dtag=aBx8b {SHAPE}ic16"),
+        *(
+            (f"{MIOPEN.replace('MIOpenDriver conv', start)} -F 1", f"--conv --dir=FWD_I --dt=bf16 {PLAIN} {SHAPE}")
+            for start in (
+                "convbfp16",
+                "  $ convbfp16",
+                "3. `convbfp16",
+                "layer 1: convbfp16",
+                "MIOpenDriver \\\n convbfp16",
+            )
+        ),
         (MIOPEN.replace("conv", "convint8"), f"--conv --dir=FWD_I --dt=s8:s8:s32 {PLAIN} {SHAPE}"),
     ],
 )
@@ -66,6 +82,20 @@ def test_a_log_counts_runs_and_lists_what_it_cannot_read():
     assert "cut short" in workload.skipped[1].reason
 
 
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        (f"{MIOPEN} -Z 1 -L 4", "-L 4"),
+        (f"{MIOPEN} -R fp8", "--wei_cast_type fp8"),
+        ("bnormfp16 -n 8 -c 4", "bnormfp16"),
+    ],
+)
+def test_what_the_driver_takes_and_tunery_lacks_is_skipped(command, reason):
+    workload = parse(f"{command}\nconv -F 1\npython train.py --model conv -n 8\n# conv -F 2")
+    assert (len(workload), [entry.line for entry in workload.skipped]) == (1, [1])
+    assert reason in workload.skipped[0].reason
+
+
 def test_syntaxes_mix_in_order():
     workload = parse(
         f"--matmul 2x3:3x4\n{MIOPEN} -F 2\n# {MIOPEN}\nconv_wrw_driver_offline 0 0 1 4 0 1 {CK_SIZES}\n1x3:3x4"
@@ -80,7 +110,7 @@ def test_syntaxes_mix_in_order():
         (f"conv_fwd_driver_offline 0 0 1 4 0 1 {CK_SIZES} 120", "takes 21 integers, not 22"),
         (f"conv_wrw_driver_offline 0 0 1 4 0 x {CK_SIZES}", "nrepeat must be an integer"),
         (f"conv_wrw_driver_offline 2 0 1 4 0 1 {CK_SIZES}", "layout 2 is not supported"),
-        (f"{MIOPEN} -N 8", "unknown option -N"),
+        (f"{MIOPEN} -Q 8", "unknown option -Q"),
         (f"{MIOPEN} -F", "-F needs a value"),
         (f"{MIOPEN} -F 8", "-F is a sum"),
         (f"{MIOPEN} -u 0 -z same", "must be positive"),

@@ -7,16 +7,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.readers.gemm_lines import GEMMS
 from tests.readers.verbose_lines import LINES, RELU, V3
 from tunery.primitives.errors import InvalidProblem
 from tunery.primitives.registry import PROBLEM_TYPES
-from tunery.readers import collector, commands, parse, read, read_stream, text
+from tunery.readers import collector, decodings, parse, read, read_stream, text
 from tunery.readers.benchdnn import options
 from tunery.readers.verbose import reader as verbose
 
 SEEDS = [
     *(f"{line},1.5" for line, _ in LINES),
     *(same for _, same in LINES),
+    *(line for line, _ in GEMMS),
     './benchdnn --split --axis=1 --match=x --dt=f32,s8 2x3:2x4n"a*2"',
     "--conv --cfg=u8s8u8 --wtag=xcab --attr-oscale=per_oc:2* g2ic4oc4id4kd3",
     "conv_wrw_driver_offline 0 0 1 4 0 1 8 16 4 3 3 14 14 1 1 1 1 0 0 0 0",
@@ -129,7 +131,7 @@ def test_skipped_lines_past_the_limit_are_counted_and_the_rest_is_still_read(mon
 
 def test_unsupported_commands_do_not_count_toward_the_limit_once_unlisted(monkeypatch):
     monkeypatch.setattr(collector, "MAX_LISTED_SKIPS", 10)
-    monkeypatch.setattr(commands, "MAX_DISTINCT_COMMANDS", 20)
+    monkeypatch.setattr(decodings, "MAX_DISTINCT_CALLS", 20)
     workload = parse("".join(f"MIOpenDriver bnorm -n {n}\n" for n in range(100)) + "MIOpenDriver conv -F 1")
     assert (len(workload), workload.skipped[-1].count) == (1, 90)
     with pytest.raises(InvalidProblem, match="limit of 20 distinct commands"):

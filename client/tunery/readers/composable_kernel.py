@@ -7,7 +7,8 @@ from tunery.primitives.errors import InvalidProblem, Unsupported
 from tunery.primitives.layouts import CHANNELS_LAST, PLAIN
 from tunery.primitives.problem import BACKWARD_DATA, BACKWARD_WEIGHTS, FORWARD
 from tunery.readers import values
-from tunery.readers.commands import CommandReader, Decoded
+from tunery.readers.commands import CommandReader
+from tunery.readers.decodings import Decoded
 
 _USAGE = "layout algo verify init log nrepeat N K C Y X Hi Wi Sy Sx Dy Dx LeftPy LeftPx RightPy RightPx"
 _ARGUMENTS = _USAGE.split()

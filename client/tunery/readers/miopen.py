@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from tunery.primitives.conv import Conv, Deconv
 from tunery.primitives.errors import InvalidProblem, Unsupported
-from tunery.primitives.layouts import CHANNELS_LAST, PLAIN
+from tunery.primitives.layouts import ANY, CHANNELS_LAST, PLAIN
 from tunery.primitives.problem import BACKWARD_DATA, BACKWARD_WEIGHTS, FORWARD
 from tunery.readers import values
-from tunery.readers.commands import CommandReader, Decoded
+from tunery.readers.commands import FlagReader
+from tunery.readers.decodings import Decoded
 
 _TYPES = {"conv": "f32:f32", "convfp16": "f16:f16", "convbfp16": "bf16:bf16", "convint8": "s8:s32"}
 _DIRECTION_BITS = {FORWARD: 1, BACKWARD_DATA: 2, BACKWARD_WEIGHTS: 4}
@@ -28,6 +30,12 @@ _FLAGS = {
     "fil_layout": ("f", "NCHW"),
     "out_layout": ("O", "NCHW"),
     "bias": ("b", "0"),
+    "tensor_vect": ("Z", "0"),
+    "vector_length": ("L", "1"),
+    "math_type": ("M", "-1"),
+    "in_cast_type": ("U", "-1"),
+    "wei_cast_type": ("R", "-1"),
+    "out_cast_type": ("T", "-1"),
 } | {
     f"{name}_{axis}": (letter, default)
     for name, letters, default in (
@@ -40,7 +48,7 @@ _FLAGS = {
     )
     for axis, letter in zip("dhw", letters, strict=True)
 }
-# These say how the driver runs and checks a problem.
+# These say how the driver fills, runs and checks a problem.
 _RUN_CONTROLS = {
     "time": "t",
     "verify": "V",
@@ -52,39 +60,53 @@ _RUN_CONTROLS = {
     "printconv": "P",
     "dump_output": "o",
     "gpualloc": "G",
+    "gpubuffer_check": "~",
+    "use_hip_graph": "J",
+    "tuning_policy": "&",
+    "init_output_nan": "N",
+    "in_data": "d",
+    "weights": "e",
+    "in_bias": "a",
+    "dout_data": "D",
+    "pad_val": "r",  # the driver pads with zeros whatever it says
 }
 _NAMES = {
     spelling: name
     for name, letter in ({name: letter for name, (letter, _) in _FLAGS.items()} | _RUN_CONTROLS).items()
     for spelling in (f"--{name}", f"-{letter}")
 }
-_VALUE = re.compile(r"-?[0-9]+|conv|trans|default|same|valid|N[CDHW]+")
+_SUBCOMMANDS = "conv|CBAInfer|activ|bnorm|dropout|gemm|groupnorm|layernorm|lrn|pool|reduce|rnn|softmax|tensorop"
+# What may precede a command that was pasted without the program's name: a prompt, a bullet, a number or a label.
+_PASTED = re.compile(
+    r"[\s$>*`\"'-]{0,40}(?:(?:[0-9]{1,9}[.)]?|[\w .-]{1,40}:)[\s`]{1,40})?"
+    rf"(?=(?:{_SUBCOMMANDS})(?:b?fp[0-9]+|int8)?\s+(?:-[^\s-]|--(?:{'|'.join(_FLAGS)}))\s+[-\w])"
+)
 
 
-class MIOpenReader(CommandReader):
+class MIOpenReader(FlagReader):
     program = "MIOpenDriver"
     start = re.compile(r"MIOpenDriver(?:\.exe)?[\"']?\s+(?:conv(?:b?fp|int)?[0-9]*\s*$|\w+\s+[-\\]|\\)")
     log_mark = re.compile(r"MIOpen\((?:HIP|OpenCL)\)|\[LogCmd")
+    names = _NAMES
+    value = re.compile(r"-?[0-9]+|conv|trans|default|same|valid|N[CDHW]+|b?fp?[0-9]+|Conv\w+")
 
     def runs(self, prefix: str) -> int:
         return 0 if "LogCmdFind" in prefix else 1  # a search for the best algorithm is not a run
 
-    def joined(self, command: str, line: str) -> str | None:
-        words = line.split()
-        if not words or not all(word in _NAMES or _VALUE.fullmatch(word) for word in words[1:3]):
-            return None
-        last, first = command.rsplit(maxsplit=1)[-1], words[0]
-        if first in _NAMES if last not in _NAMES and last != "-" else _VALUE.fullmatch(first) and last != "-":
-            return f"{command} {line}"
-        # A terminal wraps within a word. A number alone on a line is more likely another program's output.
-        mended = last + first in _NAMES or (_VALUE.fullmatch(last + first) and len(words) > 1)
-        return command + line if mended else None
+    def concerns(self, block: str) -> bool:
+        return super().concerns(block) or not self.in_log or "\nconv" in f"\n{block}"
+
+    def find(self, line: str) -> int | None:
+        if self.program in line:
+            return super().find(line)
+        pasted = _PASTED.match(line) if not self.in_log or line.startswith("conv") else None
+        return pasted.end() if pasted else None
 
     def decode(self, words: list[str], logged: bool) -> list[Decoded]:
-        subcommand = words[1] if len(words) > 1 else ""
+        subcommand, *arguments = (words[1:] if words[0].startswith(self.program) else words) or [""]
         if subcommand not in _TYPES:
             raise Unsupported(f"MIOpenDriver {subcommand} is not supported; use one of {', '.join(_TYPES)}")
-        given = _given_flags(words[2:])
+        given = self.given(arguments)
         if logged and "forw" not in given:
             raise InvalidProblem("the line is cut short: it names no direction (-F)")
         flags = {name: default for name, (_, default) in _FLAGS.items()} | given
@@ -102,18 +124,6 @@ class MIOpenReader(CommandReader):
         return [Decoded(_convolution(flags, _TYPES[subcommand], direction), tuple(assumed)) for direction in directions]
 
 
-def _given_flags(words: list[str]) -> dict[str, str]:
-    given = {}
-    for index in range(0, len(words), 2):
-        flag, *value = words[index : index + 2]
-        if flag not in _NAMES:
-            raise InvalidProblem(f"unknown option {flag} of MIOpenDriver")
-        if not value or value[0] in _NAMES:
-            raise InvalidProblem(f"{flag} needs a value")
-        given[_NAMES[flag]] = value[0]
-    return given
-
-
 def _integer(flags: Mapping[str, str], name: str) -> int:
     return values.integer(f"--{name}", flags[name])
 
@@ -122,6 +132,16 @@ def _layout(flags: Mapping[str, str], name: str) -> str:
     if flags[name].upper() not in _LAYOUTS:
         raise Unsupported(f"--{name} {flags[name]} is not supported; use one of {', '.join(_LAYOUTS)}")
     return _LAYOUTS[flags[name].upper()]
+
+
+def _layouts(flags: Mapping[str, str]) -> dict[str, Any]:
+    src, weights, dst = (_layout(flags, f"{name}_layout") for name in ("in", "fil", "out"))
+    vectorized, length = _integer(flags, "tensor_vect"), _integer(flags, "vector_length")
+    if (vectorized, length, src, dst) == (1, 8, PLAIN, PLAIN):
+        src, weights, dst = "aBx8b", ANY, "aBx8b"
+    elif (vectorized, length) != (0, 1):
+        raise Unsupported(f"-Z {vectorized} -L {length} is not supported; only NCHW has vectors here, of 8 channels")
+    return {"src_layout": src, "weights_layout": weights, "dst_layout": dst}
 
 
 def _convolution(flags: Mapping[str, str], types: str, direction: str) -> Conv:
@@ -137,13 +157,16 @@ def _convolution(flags: Mapping[str, str], types: str, direction: str) -> Conv:
     if pad_mode != "default" and not kind.transposed and (max(dilation) == 1 or max(kernel) == 1):
         same = (max(k - (i % s or s), 0) // 2 for i, k, s in zip(size, kernel, stride, strict=True))
         padding = tuple(same) if pad_mode == "same" else (0,) * len(axes)
+    for name in ("in_cast_type", "wei_cast_type", "out_cast_type"):
+        if flags[name] != "-1":
+            raise Unsupported(f"--{name} {flags[name]} is not supported")
     data_type, dst_type = types.split(":")
     return kind(
         direction=direction,
         batch=_integer(flags, "batchsize"),
         in_channels=_integer(flags, "in_channels"),
         out_channels=_integer(flags, "out_channels"),
-        groups=_integer(flags, "group_count"),
+        groups=max(_integer(flags, "group_count"), 1),
         input=size,
         kernel=kernel,
         stride=stride,
@@ -153,7 +176,6 @@ def _convolution(flags: Mapping[str, str], types: str, direction: str) -> Conv:
         src_type=data_type,
         dst_type=dst_type,
         bias_type=dst_type if _integer(flags, "bias") else None,
-        src_layout=_layout(flags, "in_layout"),
-        weights_layout=_layout(flags, "fil_layout"),
-        dst_layout=_layout(flags, "out_layout"),
+        fpmath="tf32" if _integer(flags, "math_type") == 0 else "strict",
+        **_layouts(flags),
     )

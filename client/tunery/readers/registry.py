@@ -6,6 +6,10 @@ from typing import IO
 from tunery.primitives.workload import Workload
 from tunery.readers.benchdnn.reader import BenchdnnReader
 from tunery.readers.composable_kernel import ComposableKernelReader
+from tunery.readers.gemm.ck_profiler import CkProfilerReader
+from tunery.readers.gemm.mkl import MKLReader
+from tunery.readers.gemm.rocm import HipBlasLtReader, RocBlasReader
+from tunery.readers.gemm.tunable_op import TunableOpReader
 from tunery.readers.miopen import MIOpenReader
 from tunery.readers.onnx import read_onnx
 from tunery.readers.reader import LineReader, Source
@@ -13,8 +17,13 @@ from tunery.readers.verbose.reader import VerboseReader
 
 # Each line is offered in this order. benchdnn is last because its bare shapes have no mark to be known by.
 LINE_READERS: tuple[type[LineReader], ...] = (
+    HipBlasLtReader,
+    RocBlasReader,
+    CkProfilerReader,
     MIOpenReader,
     ComposableKernelReader,
+    TunableOpReader,
+    MKLReader,
     VerboseReader,
     BenchdnnReader,
 )

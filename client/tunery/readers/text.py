@@ -19,6 +19,8 @@ _KEPT_OF_A_LONG_LINE = 2**12
 # `#` before a digit is the step number of a build log.
 _COMMENT = re.compile(r"^[ \t\ufeff]*#(?!\d).*", re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[mK]")
+_SYNTAXES = "benchdnn, oneDNN or MKL verbose, MIOpenDriver, hipBLASLt, rocBLAS, Composable Kernel or TunableOp"
+_SWITCHES = "ONEDNN_VERBOSE=1, MKL_VERBOSE=1, MIOPEN_ENABLE_LOGGING_CMD=1, HIPBLASLT_LOG_MASK=32 or ROCBLAS_LAYER=2"
 
 
 def read_text(stream: IO[str], source: Source) -> Workload:
@@ -76,10 +78,10 @@ def _why_empty(head: list[str], logged: bool) -> str:
     if "\0" in start:
         return "is not UTF-8 text"
     if logged:
-        return "logs no primitive that ran; capture it with ONEDNN_VERBOSE=1 or MIOPEN_ENABLE_LOGGING_CMD=1"
+        return f"logs no primitive that ran; capture it with {_SWITCHES}"
     if sum(map(len, head)) > MAX_TYPED_CHARACTERS:
-        return f"is no log of oneDNN or MIOpen, and longer than a batch file's {MAX_TYPED_CHARACTERS:,} characters"
+        return f"is no log that tunery reads, and longer than a batch file's {MAX_TYPED_CHARACTERS:,} characters"
     first_line = _without_comments(start).strip().partition("\n")[0][:60]
     if not first_line:
         return "holds no problem: it is empty"
-    return f"holds no problem in benchdnn, oneDNN verbose, MIOpenDriver or Composable Kernel syntax: {first_line!r}"
+    return f"holds no problem in {_SYNTAXES} syntax: {first_line!r}"
