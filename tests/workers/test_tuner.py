@@ -91,3 +91,11 @@ def test_another_layout_needs_a_gain_beyond_noise(scripted, target, gain, layout
 def test_a_task_fails_in_one_line_if_nothing_is_correct(scripted, target):
     with pytest.raises(Error, match=r"^no config gave a correct result; test\.dropped_term\.102: wrong, [^\n]+$"):
         run(scripted, solvers.BROKEN, target)
+
+
+def test_only_the_named_solvers_are_tried(scripted, target):
+    named, other = (solver.id for solver in list(solvers.EXPECTED_STATUS)[1::-1])
+    trials, task = [], Task(solvers.FAULTY, target, AMPLE, incumbent=Choice(other, 1, {}), solvers=[named])
+    with pytest.raises(Error, match="no config gave a correct result"):
+        tune(task, scripted, trials.append)
+    assert [trial.choice.solver for trial in trials] == [named]

@@ -39,7 +39,7 @@ def tune(
     task: Task, process: KernelProcess, report: Callable[[Trial], None], strategy: StrategyFactory = BayesianSearch
 ) -> Outcome:
     """Reports each trial as it ends. Raises Error if the task cannot be done on a machine like this."""
-    default = default_choice(task.problem, task.target)
+    default = default_choice(task.problem, task.target, task.solvers)
     process.open(task.problem, task.target)
     try:
         return _Tuner(task, process, report, strategy, default).run()
@@ -57,7 +57,7 @@ class _Tuner:
         default: Choice,
     ) -> None:
         self._task, self._process, self._default = task, process, default
-        solvers = solvers_for(task.problem, task.target)
+        solvers = solvers_for(task.problem, task.target, task.solvers)
         self._grids = {solver.id: Grid(solver, task.problem, task.target) for solver in solvers}
         self._search = strategy(list(self._grids.values()))
         self._trials = Trials(task, process, report)
