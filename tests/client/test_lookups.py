@@ -15,7 +15,7 @@ from tunery.client import lookups, sources
 from tunery.client.candidates import choose
 from tunery.native.kernel import build_kernel
 from tunery.native.machine import local_target
-from tunery.native.registry import toolchain
+from tunery.native.registry import local_build
 from tunery.primitives import wire
 from tunery.proto import tuning_pb2
 from tunery.server import Server, Settings
@@ -150,5 +150,5 @@ _CANDIDATES = [
 @settings(max_examples=150)
 @given(damaged(_CANDIDATES))
 def test_any_candidate_leads_to_a_right_kernel(candidate):
-    answer = choose(matmul(), local_target(), toolchain(), [candidate])
+    answer = choose(matmul(), local_target(), local_build(), [candidate])
     assert_multiplies(build_kernel(answer.problem, answer.target, answer.choice))

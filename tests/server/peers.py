@@ -9,6 +9,7 @@ import pytest
 
 from tests.proto.samples import TARGET, TOOLCHAIN
 from tunery.primitives import wire
+from tunery.primitives.builds import Build
 from tunery.primitives.results import Choice, Trial
 from tunery.proto import dispatch_pb2, dispatch_pb2_grpc, results_pb2, tuning_pb2, tuning_pb2_grpc
 
@@ -28,12 +29,17 @@ def winner(tile=1, microseconds=10.0, **fields):
     return results_pb2.Winner(choice=choice(tile), microseconds=microseconds, **fields)
 
 
+def as_build(toolchain):
+    """A bare toolchain speaks as a peer that lists no solvers."""
+    return toolchain if isinstance(toolchain, Build) else Build(toolchain)
+
+
 def worker_message(target=TARGET, toolchain=TOOLCHAIN, **fields):
     return results_pb2.Worker(
         **{"id": uuid.uuid4().hex, "name": "simulated", "host": "host", **fields},
         hardware=wire.hardware_to_proto(target.hardware),
         threads=target.threads,
-        toolchain=wire.toolchain_to_proto(toolchain),
+        toolchain=wire.build_to_proto(as_build(toolchain)),
     )
 
 
@@ -41,7 +47,7 @@ def tune_request(*problems, target=TARGET, toolchain=TOOLCHAIN, **fields):
     return tuning_pb2.TuneRequest(
         items=[{"problem": wire.problem_to_proto(problem)} for problem in problems],
         targets=[wire.target_to_proto(target)] if target else [],
-        toolchain=wire.toolchain_to_proto(toolchain),
+        toolchain=wire.build_to_proto(as_build(toolchain)),
         **fields,
     )
 
@@ -50,7 +56,7 @@ def lookup_request(*problems, target=TARGET, toolchain=TOOLCHAIN, **fields):
     return tuning_pb2.LookupRequest(
         queries=[{"problem": wire.problem_to_proto(problem), "key": problem.key} for problem in problems],
         target=wire.target_to_proto(target),
-        toolchain=wire.toolchain_to_proto(toolchain),
+        toolchain=wire.build_to_proto(as_build(toolchain)),
         **fields,
     )
 

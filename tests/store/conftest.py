@@ -22,7 +22,7 @@ class Store:
 
     def submit(self, *problems, target=TARGET, toolchain=TOOLCHAIN, seconds=3.0, quota=1000, **fields):
         wanted = [jobs.Wanted(problem, target, seconds, item) for item, problem in enumerate(problems)]
-        return jobs.submit(self.database, jobs.Request(wanted, wire.build_of(toolchain), **fields), quota)
+        return jobs.submit(self.database, jobs.Request(wanted, peers.as_build(toolchain), **fields), quota)
 
     def worker(self, *args, patience=LONG, server=None, **fields):
         message = peers.worker_message(*args, **fields)
@@ -33,9 +33,9 @@ class Store:
         claim = leases.claim(self.database, worker, lease_seconds)
         return claim and assignments.assignment_of(self.database, claim)
 
-    def finish(self, assignment, tile=1, first=0):
+    def finish(self, assignment, tile=1, first=0, **fields):
         trials.report(self.database, assignment.lease, first, [peers.trial(tile, finalist=True)])
-        return endings.finish(self.database, assignment.lease, peers.winner(tile))
+        return endings.finish(self.database, assignment.lease, peers.winner(tile, **fields))
 
     def tune(self, problem, worker, tile=1, **fields):
         job = self.submit(problem, **fields)

@@ -6,6 +6,7 @@ import pytest
 from tests.proto.samples import NEW_TOOLCHAIN, OTHER_HARDWARE, PROBLEMS, TARGET, TOOLCHAIN, matmul
 from tests.server.peers import result
 from tunery.primitives import wire
+from tunery.primitives.builds import Build
 from tunery.primitives.target import Target
 from tunery.proto.tuning_pb2 import ListResultsRequest
 from tunery.store import endings, misses, overview, results, winners
@@ -13,7 +14,7 @@ from tunery.store.paging import Page
 from tunery.store.similarity import distance, place_of
 
 A, B, C = matmul(1), matmul(2), matmul(3)
-BUILD = wire.build_of(TOOLCHAIN)
+BUILD = Build(TOOLCHAIN)
 OTHER_TARGET = Target(OTHER_HARDWARE, 2)
 
 
@@ -24,7 +25,8 @@ def tiles(found):
 def test_winners_are_kept_for_each_target_and_build(store):
     store.add(result(A, 1), result(A, 2, toolchain=NEW_TOOLCHAIN, at=2000), result(A, 3, target=OTHER_TARGET))
     found = winners.find(store.database, [A.key, B.key], TARGET)
-    assert {key: list(by_build) for key, by_build in found.items()} == {A.key: [wire.build_of(NEW_TOOLCHAIN), BUILD]}
+    builds = {key: [winner.build for winner in stored] for key, stored in found.items()}
+    assert builds == {A.key: [wire.build_of(NEW_TOOLCHAIN), BUILD.name]}
 
 
 def test_an_import_replaces_only_earlier_winners(store):

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tunery.native.plugins import load_plugins
 from tunery.primitives.errors import Error
 from tunery.workers.cores import parse_cores
 from tunery.workers.devices.memory import free_host_bytes
 from tunery.workers.devices.registry import open_device
 from tunery.workers.lock import device_lock
-from tunery.workers.plugins import load_plugins
 
 
 def give_up_after(count):

@@ -11,6 +11,13 @@ def configure(parser: ArgumentParser) -> None:
     options.add_inputs(parser)
     parser.add_argument("--seconds", type=float, default=3, help="the budget per problem (default: 3)")
     parser.add_argument("--force", action="store_true", help="measure afresh what is already tuned")
+    parser.add_argument(
+        "--solver",
+        action="extend",
+        type=lambda ids: ids.replace(",", " ").split(),
+        metavar="ID",
+        help="try only this solver (repeatable); the result is shown, and no lookup changes",
+    )
     options.add_hardware(parser, "this machine's")
     parser.add_argument("--background", action="store_true", help="queue the job behind others, and print its id")
     parser.add_argument("--name", help="what `tunery jobs` calls it (default: the inputs)")
@@ -32,6 +39,7 @@ def run(arguments: Namespace) -> int:
             force=arguments.force,
             hardware=arguments.hardware,
             background=arguments.background,
+            solvers=arguments.solver,
             name=arguments.name or " ".join(arguments.inputs),
         )
         extra = {"skipped": inputs.skipped_records(workload)}

@@ -31,6 +31,7 @@ _OPTIONAL = {
     "seconds": float,
     "scratch_bytes": int,
     "disturbed": bool,
+    "restricted": bool,
     "baseline": str,
     "worker": str,
 }
@@ -90,6 +91,7 @@ def _read_records(path: Path) -> list[Any]:
 
 def _answer(record: Mapping[str, Any], target: Target) -> Answer:
     config, layouts = _get(record, "config", dict), _get(record, "layouts", dict)
+    solvers = {} if record.get("solvers") is None else _get(record, "solvers", dict)
     answer = Answer(
         _problem(_get(record, "problem", str)),
         target,
@@ -100,6 +102,7 @@ def _answer(record: Mapping[str, Any], target: Target) -> Answer:
         {name: _get(layouts, name, str) for name in layouts},
         _get(record, "microseconds", float),
         toolchain=_construct(Toolchain, _get(record, "toolchain", dict)),
+        solvers={name: _get(solvers, name, int) for name in solvers},
         measured_at=None if record.get("measured_at") is None else _moment(_get(record, "measured_at", str)),
         **{name: _get(record, name, kind) for name, kind in _OPTIONAL.items() if record.get(name) is not None},
     )

@@ -3,26 +3,33 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from tunery.native.registry import default_choice, find_solver
+from tunery.native.registry import default_choice, find_solver, is_current
 from tunery.primitives import wire
+from tunery.primitives.builds import Build
 from tunery.primitives.errors import Error, InvalidConfig
 from tunery.primitives.problem import Problem
 from tunery.primitives.results import Answer, Choice
-from tunery.primitives.target import Target, Toolchain
+from tunery.primitives.target import Target
 from tunery.proto import tuning_pb2
 
 
-def choose(problem: Problem, target: Target, toolchain: Toolchain, offers: Iterable[tuning_pb2.Candidate]) -> Answer:
-    """The first candidate that a local solver accepts, else the default."""
+def choose(problem: Problem, target: Target, build: Build, offers: Iterable[tuning_pb2.Candidate]) -> Answer:
+    """The first candidate that is exact, else the first that a local solver accepts, else the default."""
+    first = None
     for candidate in offers:
+        if first and candidate.match == tuning_pb2.MATCH_NEAREST:
+            break
         try:
-            return _accept(problem, target, toolchain, candidate)
+            answer = _accept(problem, target, build, candidate)
         except Error:
             continue
-    return _unmeasured(problem, target, "default", default_choice(problem, target))
+        if answer.match == "exact":
+            return answer
+        first = first or answer
+    return first or _unmeasured(problem, target, "default", default_choice(problem, target))
 
 
-def _accept(problem: Problem, target: Target, toolchain: Toolchain, candidate: tuning_pb2.Candidate) -> Answer:
+def _accept(problem: Problem, target: Target, build: Build, candidate: tuning_pb2.Candidate) -> Answer:
     choice = wire.choice_from_proto(candidate.winner.choice)
     solver = find_solver(choice.solver, problem, target)
     if candidate.match in (tuning_pb2.MATCH_EXACT, tuning_pb2.MATCH_STALE):
@@ -32,8 +39,7 @@ def _accept(problem: Problem, target: Target, toolchain: Toolchain, candidate: t
             pass  # the solver has changed since, but the old winner is still a good guide
         else:
             answer = wire.answer_from_proto(candidate.winner, problem, target)
-            same_build = answer.toolchain is not None and wire.build_of(answer.toolchain) == wire.build_of(toolchain)
-            match = "exact" if same_build and choice.revision == solver.revision else "stale"
+            match = "exact" if is_current(answer, build) else "stale"
             return replace(answer, match=match, layouts=dict(solver.layouts(problem, choice.config)))
     return _unmeasured(problem, target, "nearest", solver.choice(solver.adapt(problem, target, choice.config)))
 

@@ -2,7 +2,9 @@
 
 import os
 import uuid
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -10,6 +12,7 @@ from tunery.client import requests
 from tunery.client.connection import Connection
 from tunery.client.disk_cache import DiskCache
 from tunery.client.embedded import Embedded
+from tunery.client.errors import ServiceWarning
 from tunery.client.home import home
 from tunery.client.job import Job
 from tunery.client.lookups import Lookups
@@ -19,13 +22,14 @@ from tunery.client.status import JobStatus, WorkerStatus
 from tunery.native.gpu.hardware import local_gpu
 from tunery.native.kernel import Kernel, build_kernel
 from tunery.native.machine import local_target
-from tunery.native.registry import toolchain
+from tunery.native.plugins import BrokenPlugin, load_plugins
+from tunery.native.registry import is_current, local_build
 from tunery.primitives import checks, wire
 from tunery.primitives.problem import Problem
 from tunery.primitives.results import Answer, Trial
 from tunery.primitives.target import Target
 from tunery.primitives.wire import fields
-from tunery.proto import tuning_pb2
+from tunery.proto import results_pb2, tuning_pb2
 from tunery.transport.channel import Endpoint
 
 _BATCH = 1000
@@ -54,8 +58,9 @@ class Client:
         timeout: float = 1.0,
         tune_misses: bool = True,
     ) -> None:
+        _load_working_plugins()
         self.target = _local_target(device, threads, cold_weights)
-        self._device, self._threads, self._toolchain = device, threads, toolchain(self.target.hardware.device)
+        self._device, self._threads, self._build = device, threads, local_build(self.target.hardware.device)
         bundle = bundle or os.environ.get("TUNERY_BUNDLE")
         self.bundle = Path(bundle) if bundle else None
         server = server or os.environ.get("TUNERY_SERVER") or Embedded()
@@ -63,7 +68,7 @@ class Client:
         token, ca_file = token or os.environ.get("TUNERY_TOKEN"), ca_file or os.environ.get("TUNERY_CA_FILE")
         self._connection = Connection(Endpoint(server, token, ca_file) if isinstance(server, str) else server)
         source = self._source(requests.checked_seconds("timeout", timeout), tune_misses)
-        self._lookups = Lookups(source, self.target, self._toolchain)
+        self._lookups = Lookups(source, self.target, self._build)
 
     def __enter__(self) -> Self:
         return self
@@ -84,16 +89,18 @@ class Client:
         hardware: HardwareNames = None,
         background: bool = False,
         name: str = "",
+        solvers: str | Iterable[str] | None = None,
     ) -> Job:
         """Starts a job and returns at once. `seconds` is per problem, and `force` measures afresh.
 
         `hardware` names classes of a fleet, or is "all", in place of this machine's. A `background` job yields to
-        the others.
+        the others. With `solvers`, only those are tried: the job's answers are the best of them, and no lookup changes.
         """
         problems = requests.listed(problems)
-        request = requests.tune_request(problems, seconds, self._toolchain, name)
+        request = requests.tune_request(problems, seconds, self._build, name)
         requests.aim(request, self.target, hardware, self._threads)
         request.force, request.priority = bool(force), requests.priority(background)
+        request.solvers.extend(requests.solver_names(solvers))
         return self._start("Tune", request, problems)
 
     def lookup(self, problem: Problem) -> Answer:
@@ -103,9 +110,10 @@ class Client:
     def lookup_many(self, problems: Problems) -> list[Answer]:
         return self._lookups.answers(requests.listed(problems))
 
-    def kernel(self, problem: Problem) -> Kernel:
-        """What `lookup` answers, ready to run in this process."""
-        return build_kernel(problem, self.target, self.lookup(problem).choice, self._device)
+    def kernel(self, problem: Problem | Answer) -> Kernel:
+        """What `lookup` answers, or the given answer, ready to run in this process."""
+        answer = problem if isinstance(problem, Answer) else self.lookup(problem)
+        return build_kernel(answer.problem, self.target, answer.choice, self._device)
 
     def retune_stale(
         self,
@@ -115,13 +123,13 @@ class Client:
         hardware: HardwareNames = None,
         background: bool = False,
     ) -> Job:
-        """Tunes again the winners of older builds, starting from each. By default each gets the budget it had."""
+        """Tunes again the stale winners, starting from each. By default each gets the budget it had."""
         wanted = _result_filter(problems, hardware or self.target.hardware.name)
         if self._threads or self._connection.embedded:
             wanted.threads = self.target.threads
         request = tuning_pb2.RetuneStaleRequest(
             filter=wanted,
-            toolchain=wire.toolchain_to_proto(self._toolchain),
+            toolchain=wire.build_to_proto(self._build),
             seconds=0 if seconds is None else requests.checked_seconds("seconds", seconds),
             priority=requests.priority(background),
             request_id=uuid.uuid4().hex,
@@ -147,8 +155,8 @@ class Client:
         keys = list(wanted.keys)
         for start in range(0, 1 if problems is None else len(keys), _BATCH):
             wanted.keys[:] = keys[start : start + _BATCH]
-            request = tuning_pb2.ListResultsRequest(filter=wanted, toolchain=wire.toolchain_to_proto(self._toolchain))
-            yield from map(wire.answer_from_result, self._connection.pages("ListResults", request, "results"))
+            request = tuning_pb2.ListResultsRequest(filter=wanted, toolchain=wire.build_to_proto(self._build))
+            yield from map(self._judged, self._connection.pages("ListResults", request, "results"))
 
     def trials(self, problem: Problem) -> Iterator[Trial]:
         """Every config that was tried for the problem on this client's target, oldest first."""
@@ -157,7 +165,7 @@ class Client:
         return (wire.trial_from_proto(row.trial) for row in self._connection.pages("ListTrials", request, "trials"))
 
     def import_answers(self, answers: Iterable[Answer]) -> int:
-        """Stores measured answers, such as a bundle's. Returns how many were later than what the server had."""
+        """Stores measured answers, such as a bundle's. Returns how many became winners."""
         given, imported = list(answers), 0
         for start in range(0, len(given), _BATCH):
             request = tuning_pb2.ImportResultsRequest(results=map(wire.answer_to_result, given[start : start + _BATCH]))
@@ -172,12 +180,19 @@ class Client:
         request = tuning_pb2.PruneTrialsRequest(older_than_seconds=seconds, dry_run=dry_run)
         return int(self._connection.call("PruneTrials", request).trials)
 
+    def _judged(self, result: results_pb2.Result) -> Answer:
+        """A server doubts every winner of an op whose solvers changed, since it cannot ask which of them apply."""
+        answer = wire.answer_from_result(result)
+        if result.stale and answer.target.hardware == self.target.hardware and is_current(answer, self._build):
+            return replace(answer, match="exact")
+        return answer
+
     def _source(self, timeout: float, tune_misses: bool) -> CandidateSource:
         if self.bundle:
-            return BundleSource(self.bundle, self.target, self._toolchain)
+            return BundleSource(self.bundle, self.target)
         if self.server is None:
-            return ServerSource(self._connection, self.target, self._toolchain, tune_misses=False)
-        shared = ServerSource(self._connection, self.target, self._toolchain, tune_misses)
+            return ServerSource(self._connection, self.target, self._build, tune_misses=False)
+        shared = ServerSource(self._connection, self.target, self._build, tune_misses)
         return ImpatientSource(shared, DiskCache(home() / "cache", self.server, self.target.name), timeout)
 
     def _start(self, method: str, request: object, problems: Sequence[Problem] = ()) -> Job:
@@ -185,6 +200,14 @@ class Client:
         if self._connection.embedded and not job.status.ended:
             self._connection.embedded.start_worker(self.target.threads, self._device)
         return job
+
+
+def _load_working_plugins() -> None:
+    """A program can do without a solver, whose winners are then passed over."""
+    try:
+        load_plugins()
+    except BrokenPlugin as error:
+        warnings.warn(str(error), ServiceWarning, stacklevel=3)
 
 
 def _local_target(device: str, threads: int | None, cold_weights: bool) -> Target:

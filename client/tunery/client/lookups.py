@@ -6,9 +6,10 @@ from time import monotonic
 
 from tunery.client.candidates import choose
 from tunery.client.sources import CandidateSource
+from tunery.primitives.builds import Build
 from tunery.primitives.problem import Problem
 from tunery.primitives.results import Answer
-from tunery.primitives.target import Target, Toolchain
+from tunery.primitives.target import Target
 
 EXACT_SECONDS = 300  # until a better winner from someone else's tuning is noticed
 MISS_SECONDS = 10  # until a first one is
@@ -18,10 +19,10 @@ _MOST_ANSWERS = 100_000
 class Lookups:
     """Thread-safe without a lock: threads that miss together each ask, and the last answer stays."""
 
-    def __init__(self, source: CandidateSource, target: Target, toolchain: Toolchain) -> None:
+    def __init__(self, source: CandidateSource, target: Target, build: Build) -> None:
         self._source = source
         self._target = target
-        self._toolchain = toolchain
+        self._build = build
         self._known: dict[str, tuple[Answer, float]] = {}
 
     def remembered(self, problem: Problem) -> Answer | None:
@@ -48,7 +49,7 @@ class Lookups:
             if offer is None and known:
                 answer = known[0]
             else:
-                answer = choose(problem, self._target, self._toolchain, offer.candidates if offer else ())
+                answer = choose(problem, self._target, self._build, offer.candidates if offer else ())
             fetched[problem.key] = answer
             self._known[problem.key] = (
                 answer,

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 
 from tunery.client.budgets import MAX_SECONDS, budgets
 from tunery.primitives import wire
+from tunery.primitives.builds import Build
 from tunery.primitives.errors import Error, InvalidProblem
 from tunery.primitives.problem import Problem
-from tunery.primitives.target import Target, Toolchain
+from tunery.primitives.target import Target
 from tunery.primitives.wire.fields import MAX_NAME, one_line
 from tunery.primitives.workload import Workload
 from tunery.proto import tuning_pb2
@@ -45,13 +46,21 @@ def hardware_names(hardware: HardwareNames) -> list[str]:
     return [] if ALL_HARDWARE in names else names
 
 
+def solver_names(solvers: str | Iterable[str] | None) -> list[str]:
+    """Empty for all of them."""
+    if solvers is None:
+        return []
+    names = list(solvers) if isinstance(solvers, Iterable) and not isinstance(solvers, str) else [solvers]
+    if not names or not all(isinstance(name, str) and name.isprintable() for name in names):
+        raise Error(f"solvers must be one or more ids such as 'direct', or None for all, not {solvers!r}")
+    return names
+
+
 def priority(background: bool) -> tuning_pb2.Priority.ValueType:
     return tuning_pb2.PRIORITY_BACKGROUND if background else tuning_pb2.PRIORITY_INTERACTIVE
 
 
-def tune_request(
-    problems: Sequence[Problem], seconds: float, toolchain: Toolchain, name: str
-) -> tuning_pb2.TuneRequest:
+def tune_request(problems: Sequence[Problem], seconds: float, build: Build, name: str) -> tuning_pb2.TuneRequest:
     """All but where to tune, and how urgently."""
     seconds = checked_seconds("seconds", seconds)
     workload = problems if isinstance(problems, Workload) else Workload({})
@@ -69,7 +78,7 @@ def tune_request(
     ]
     return tuning_pb2.TuneRequest(
         items=items,
-        toolchain=wire.toolchain_to_proto(toolchain),
+        toolchain=wire.build_to_proto(build),
         seconds=seconds,
         name=one_line(name, MAX_NAME),
         request_id=uuid.uuid4().hex,

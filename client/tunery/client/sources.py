@@ -11,9 +11,10 @@ from tunery.client.connection import Connection
 from tunery.client.disk_cache import DiskCache, Offers
 from tunery.client.errors import Refused, ServiceWarning, Unavailable
 from tunery.primitives import wire
+from tunery.primitives.builds import Build
 from tunery.primitives.problem import Problem
 from tunery.primitives.results import Answer
-from tunery.primitives.target import Target, Toolchain
+from tunery.primitives.target import Target
 from tunery.proto import tuning_pb2
 
 RETRY_SECONDS = 10  # how long a server that failed is left alone
@@ -30,10 +31,10 @@ class CandidateSource(Protocol):
 class ServerSource:
     """Asks a server, and unless given `seconds` waits as long as it takes."""
 
-    def __init__(self, connection: Connection, target: Target, toolchain: Toolchain, tune_misses: bool) -> None:
+    def __init__(self, connection: Connection, target: Target, build: Build, tune_misses: bool) -> None:
         self._connection = connection
         self._request = tuning_pb2.LookupRequest(
-            target=wire.target_to_proto(target), toolchain=wire.toolchain_to_proto(toolchain), tune_misses=tune_misses
+            target=wire.target_to_proto(target), toolchain=wire.build_to_proto(build), tune_misses=tune_misses
         )
 
     def offers(self, problems: Sequence[Problem], seconds: float | None = None) -> dict[str, Offers]:
@@ -84,15 +85,14 @@ class ImpatientSource:
 
 
 class BundleSource:
-    """Offers a problem's winners on this hardware class: this target's first, and of those this build's."""
+    """Offers a problem's winners on this hardware class: this target's first, and of those the soundest and latest."""
 
-    def __init__(self, path: Path, target: Target, toolchain: Toolchain) -> None:
+    def __init__(self, path: Path, target: Target) -> None:
         from tunery.client.bundle import read_bundle
 
-        def rank(answer: Answer) -> tuple[bool, bool, float]:
-            assert answer.toolchain is not None
-            other_build = wire.build_of(answer.toolchain) != wire.build_of(toolchain)
-            return answer.target != target, other_build, -answer.measured_at.timestamp() if answer.measured_at else 0
+        def rank(answer: Answer) -> tuple[bool, bool, bool, float]:
+            moment = answer.measured_at.timestamp() if answer.measured_at else 0
+            return answer.target != target, answer.restricted, answer.disturbed, -moment
 
         self._offers: dict[str, Offers] = defaultdict(Offers)
         for answer in sorted(read_bundle(path, target.hardware), key=rank):

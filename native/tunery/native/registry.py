@@ -1,8 +1,7 @@
 """Every solver of this build."""
 
-import hashlib
 import importlib.metadata
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from tunery.native import _core
@@ -15,16 +14,27 @@ from tunery.native.gpu.gemm import GpuGemm, GpuImplicitGemm
 from tunery.native.gpu.hardware import triton_version
 from tunery.native.solver import Solver
 from tunery.native.solvers import eltwise, norm, pointwise, pool, softmax
-from tunery.primitives.errors import InvalidConfig, Unsupported
+from tunery.primitives import builds, checks
+from tunery.primitives.builds import Build, SolverEntry
+from tunery.primitives.errors import Error, InvalidConfig, Unsupported
 from tunery.primitives.problem import Problem
-from tunery.primitives.results import Choice
+from tunery.primitives.registry import PROBLEM_TYPES
+from tunery.primitives.results import Answer, Choice
 from tunery.primitives.target import Target, Toolchain
+from tunery.primitives.wire import fields
 
 _SOLVERS: dict[str, Solver[Any]] = {}
 
 
 def register(*solvers: Solver[Any]) -> None:
-    _SOLVERS.update((solver.id, solver) for solver in solvers)
+    """Each takes the place of an earlier one with its id."""
+    for solver in solvers:
+        _check(solver)
+        _SOLVERS[solver.id] = solver
+
+
+def all_solvers() -> Mapping[str, Solver[Any]]:
+    return _SOLVERS
 
 
 def solvers_for(problem: Problem, target: Target, only: Collection[str] = ()) -> list[Solver[Any]]:
@@ -54,12 +64,46 @@ def find_solver(solver_id: str, problem: Problem, target: Target) -> Solver[Any]
     return solver
 
 
-def toolchain(device: str = "cpu") -> Toolchain:
+def local_build(device: str = "cpu") -> Build:
     """For one kind of `Hardware.device`, so that a change to another's solvers or compiler makes nothing stale."""
-    revisions = " ".join(sorted(f"{each.id}@{each.revision}" for each in _SOLVERS.values() if device in each.device))
-    solver_set = hashlib.sha256(revisions.encode()).hexdigest()[:12]
+    solvers = tuple(_entry(solver) for solver in _SOLVERS.values() if device in solver.device)
     compiler = (_core.COMPILER, _core.COMPILER_VERSION) if device == "cpu" else triton_version()
-    return Toolchain(*compiler, solver_set, importlib.metadata.version("tunery"))
+    return Build(Toolchain(*compiler, builds.solver_set_of(solvers), importlib.metadata.version("tunery")), solvers)
+
+
+def toolchain(device: str = "cpu") -> Toolchain:
+    return local_build(device).toolchain
+
+
+def is_current(answer: Answer, build: Build) -> bool:
+    """Whether tuning with this process's `build` would have nothing new to try."""
+    problem, measured_with = answer.problem, answer.toolchain
+    if measured_with is None or builds.compiler_of(measured_with) != builds.compiler_of(build.toolchain):
+        return False
+    ours = build.lineups.get(problem.op, {})
+    if ours.get(answer.solver) != answer.revision:
+        return False
+    if measured_with.solver_set == build.toolchain.solver_set and not answer.restricted:
+        return True
+    theirs = answer.solvers or builds.implied_lineup(measured_with.solver_set, problem.op)
+    unmet = {solver_id for solver_id, revision in ours.items() if theirs.get(solver_id) != revision}
+    return not any(_applies(_SOLVERS[solver_id], problem, answer.target) for solver_id in unmet)
+
+
+def _check(solver: Solver[Any]) -> None:
+    name, solver_id = type(solver).__name__, getattr(solver, "id", None)
+    if not isinstance(solver_id, str):
+        raise Error(f"{name} needs an id, which is text")
+    fields.name(f"the id of {name}", solver_id)
+    checks.integer(f"the revision of {name}", solver.revision, 0, 2**31 - 1)
+    kinds = getattr(solver, "problem_type", None)
+    if not all(isinstance(kind, type) for kind in (kinds if isinstance(kinds, tuple) else [kinds])):
+        raise Error(f"{name} needs a problem_type, which is a class such as tunery.Matmul or a tuple of them")
+
+
+def _entry(solver: Solver[Any]) -> SolverEntry:
+    ops = tuple(op for op, kind in PROBLEM_TYPES.items() if issubclass(kind, solver.problem_type))
+    return SolverEntry(solver.id, solver.revision, ops)
 
 
 def _applies(solver: Solver[Any], problem: Problem, target: Target) -> bool:

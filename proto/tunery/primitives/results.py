@@ -76,6 +76,8 @@ class Answer:
     toolchain: Toolchain | None = None
     worker: str | None = None
     measured_at: datetime | None = None
+    solvers: Mapping[str, int] = field(default_factory=dict)  # revisions of those for its op, tried where they apply
+    restricted: bool = False  # its request named the solvers to try
 
     @property
     def choice(self) -> Choice:

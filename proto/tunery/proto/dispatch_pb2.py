@@ -26,7 +26,7 @@ from tunery.proto import problems_pb2 as tunery_dot_proto_dot_problems__pb2
 from tunery.proto import results_pb2 as tunery_dot_proto_dot_results__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1btunery/proto/dispatch.proto\x12\ttunery.v1\x1a\x1btunery/proto/problems.proto\x1a\x1atunery/proto/results.proto\"-\n\x10\x41nnounceResponse\x12\x19\n\x11heartbeat_seconds\x18\x01 \x01(\x01\";\n\x10\x43laimTaskRequest\x12\x11\n\tworker_id\x18\x01 \x01(\t\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x01\")\n\x05Lease\x12\x0f\n\x07task_id\x18\x01 \x01(\x03\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\"\xad\x02\n\nAssignment\x12\x1f\n\x05lease\x18\x01 \x01(\x0b\x32\x10.tunery.v1.Lease\x12#\n\x07problem\x18\x02 \x01(\x0b\x32\x12.tunery.v1.Problem\x12!\n\x06target\x18\x03 \x01(\x0b\x32\x11.tunery.v1.Target\x12\x0f\n\x07seconds\x18\x04 \x01(\x01\x12$\n\tincumbent\x18\x05 \x01(\x0b\x32\x11.tunery.v1.Choice\x12\"\n\x07similar\x18\x06 \x03(\x0b\x32\x11.tunery.v1.Choice\x12$\n\nown_trials\x18\x07 \x03(\x0b\x32\x10.tunery.v1.Trial\x12&\n\x0cother_trials\x18\x08 \x03(\x0b\x32\x10.tunery.v1.Trial\x12\r\n\x05\x66orce\x18\t \x01(\x08\">\n\x11\x43laimTaskResponse\x12)\n\nassignment\x18\x01 \x01(\x0b\x32\x15.tunery.v1.Assignment\"\x1a\n\x07Verdict\x12\x0f\n\x07proceed\x18\x01 \x01(\x08\"p\n\x13ReportTrialsRequest\x12\x1f\n\x05lease\x18\x01 \x01(\x0b\x32\x10.tunery.v1.Lease\x12\x16\n\x0e\x66irst_sequence\x18\x02 \x01(\x05\x12 \n\x06trials\x18\x03 \x03(\x0b\x32\x10.tunery.v1.Trial\"\xc5\x01\n\x11\x46inishTaskRequest\x12\x1f\n\x05lease\x18\x01 \x01(\x0b\x32\x10.tunery.v1.Lease\x12\x16\n\x0e\x66irst_sequence\x18\x02 \x01(\x05\x12 \n\x06trials\x18\x03 \x03(\x0b\x32\x10.tunery.v1.Trial\x12#\n\x06winner\x18\x04 \x01(\x0b\x32\x11.tunery.v1.WinnerH\x00\x12\x11\n\x07\x66\x61ilure\x18\x05 \x01(\tH\x00\x12\x12\n\x08released\x18\x06 \x01(\x08H\x00\x42\t\n\x07outcome\"&\n\x12\x46inishTaskResponse\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x01 \x01(\x08\x32\xd3\x02\n\x08\x44ispatch\x12:\n\x08\x41nnounce\x12\x11.tunery.v1.Worker\x1a\x1b.tunery.v1.AnnounceResponse\x12\x46\n\tClaimTask\x12\x1b.tunery.v1.ClaimTaskRequest\x1a\x1c.tunery.v1.ClaimTaskResponse\x12\x34\n\x08HoldTask\x12\x10.tunery.v1.Lease\x1a\x12.tunery.v1.Verdict(\x01\x30\x01\x12\x42\n\x0cReportTrials\x12\x1e.tunery.v1.ReportTrialsRequest\x1a\x12.tunery.v1.Verdict\x12I\n\nFinishTask\x12\x1c.tunery.v1.FinishTaskRequest\x1a\x1d.tunery.v1.FinishTaskResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1btunery/proto/dispatch.proto\x12\ttunery.v1\x1a\x1btunery/proto/problems.proto\x1a\x1atunery/proto/results.proto\"-\n\x10\x41nnounceResponse\x12\x19\n\x11heartbeat_seconds\x18\x01 \x01(\x01\";\n\x10\x43laimTaskRequest\x12\x11\n\tworker_id\x18\x01 \x01(\t\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x01\")\n\x05Lease\x12\x0f\n\x07task_id\x18\x01 \x01(\x03\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\"\xf6\x02\n\nAssignment\x12\x1f\n\x05lease\x18\x01 \x01(\x0b\x32\x10.tunery.v1.Lease\x12#\n\x07problem\x18\x02 \x01(\x0b\x32\x12.tunery.v1.Problem\x12!\n\x06target\x18\x03 \x01(\x0b\x32\x11.tunery.v1.Target\x12\x0f\n\x07seconds\x18\x04 \x01(\x01\x12$\n\tincumbent\x18\x05 \x01(\x0b\x32\x11.tunery.v1.Choice\x12\"\n\x07similar\x18\x06 \x03(\x0b\x32\x11.tunery.v1.Choice\x12$\n\nown_trials\x18\x07 \x03(\x0b\x32\x10.tunery.v1.Trial\x12&\n\x0cother_trials\x18\x08 \x03(\x0b\x32\x10.tunery.v1.Trial\x12\r\n\x05\x66orce\x18\t \x01(\x08\x12\x0f\n\x07solvers\x18\n \x03(\t\x12\"\n\x07\x64oubted\x18\x0b \x01(\x0b\x32\x11.tunery.v1.Winner\x12\x12\n\ndoubted_id\x18\x0c \x01(\x03\">\n\x11\x43laimTaskResponse\x12)\n\nassignment\x18\x01 \x01(\x0b\x32\x15.tunery.v1.Assignment\"\x1a\n\x07Verdict\x12\x0f\n\x07proceed\x18\x01 \x01(\x08\"p\n\x13ReportTrialsRequest\x12\x1f\n\x05lease\x18\x01 \x01(\x0b\x32\x10.tunery.v1.Lease\x12\x16\n\x0e\x66irst_sequence\x18\x02 \x01(\x05\x12 \n\x06trials\x18\x03 \x03(\x0b\x32\x10.tunery.v1.Trial\"\xd7\x01\n\x11\x46inishTaskRequest\x12\x1f\n\x05lease\x18\x01 \x01(\x0b\x32\x10.tunery.v1.Lease\x12\x16\n\x0e\x66irst_sequence\x18\x02 \x01(\x05\x12 \n\x06trials\x18\x03 \x03(\x0b\x32\x10.tunery.v1.Trial\x12#\n\x06winner\x18\x04 \x01(\x0b\x32\x11.tunery.v1.WinnerH\x00\x12\x11\n\x07\x66\x61ilure\x18\x05 \x01(\tH\x00\x12\x12\n\x08released\x18\x06 \x01(\x08H\x00\x12\x10\n\x06upheld\x18\x07 \x01(\x03H\x00\x42\t\n\x07outcome\"&\n\x12\x46inishTaskResponse\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x01 \x01(\x08\x32\xd3\x02\n\x08\x44ispatch\x12:\n\x08\x41nnounce\x12\x11.tunery.v1.Worker\x1a\x1b.tunery.v1.AnnounceResponse\x12\x46\n\tClaimTask\x12\x1b.tunery.v1.ClaimTaskRequest\x1a\x1c.tunery.v1.ClaimTaskResponse\x12\x34\n\x08HoldTask\x12\x10.tunery.v1.Lease\x1a\x12.tunery.v1.Verdict(\x01\x30\x01\x12\x42\n\x0cReportTrials\x12\x1e.tunery.v1.ReportTrialsRequest\x1a\x12.tunery.v1.Verdict\x12I\n\nFinishTask\x12\x1c.tunery.v1.FinishTaskRequest\x1a\x1d.tunery.v1.FinishTaskResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,17 +40,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LEASE']._serialized_start=207
   _globals['_LEASE']._serialized_end=248
   _globals['_ASSIGNMENT']._serialized_start=251
-  _globals['_ASSIGNMENT']._serialized_end=552
-  _globals['_CLAIMTASKRESPONSE']._serialized_start=554
-  _globals['_CLAIMTASKRESPONSE']._serialized_end=616
-  _globals['_VERDICT']._serialized_start=618
-  _globals['_VERDICT']._serialized_end=644
-  _globals['_REPORTTRIALSREQUEST']._serialized_start=646
-  _globals['_REPORTTRIALSREQUEST']._serialized_end=758
-  _globals['_FINISHTASKREQUEST']._serialized_start=761
-  _globals['_FINISHTASKREQUEST']._serialized_end=958
-  _globals['_FINISHTASKRESPONSE']._serialized_start=960
-  _globals['_FINISHTASKRESPONSE']._serialized_end=998
-  _globals['_DISPATCH']._serialized_start=1001
-  _globals['_DISPATCH']._serialized_end=1340
+  _globals['_ASSIGNMENT']._serialized_end=625
+  _globals['_CLAIMTASKRESPONSE']._serialized_start=627
+  _globals['_CLAIMTASKRESPONSE']._serialized_end=689
+  _globals['_VERDICT']._serialized_start=691
+  _globals['_VERDICT']._serialized_end=717
+  _globals['_REPORTTRIALSREQUEST']._serialized_start=719
+  _globals['_REPORTTRIALSREQUEST']._serialized_end=831
+  _globals['_FINISHTASKREQUEST']._serialized_start=834
+  _globals['_FINISHTASKREQUEST']._serialized_end=1049
+  _globals['_FINISHTASKRESPONSE']._serialized_start=1051
+  _globals['_FINISHTASKRESPONSE']._serialized_end=1089
+  _globals['_DISPATCH']._serialized_start=1092
+  _globals['_DISPATCH']._serialized_end=1431
 # @@protoc_insertion_point(module_scope)

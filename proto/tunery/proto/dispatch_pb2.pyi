@@ -79,9 +79,13 @@ class Assignment(google.protobuf.message.Message):
     OWN_TRIALS_FIELD_NUMBER: builtins.int
     OTHER_TRIALS_FIELD_NUMBER: builtins.int
     FORCE_FIELD_NUMBER: builtins.int
+    SOLVERS_FIELD_NUMBER: builtins.int
+    DOUBTED_FIELD_NUMBER: builtins.int
+    DOUBTED_ID_FIELD_NUMBER: builtins.int
     seconds: builtins.float
     """to spend now: the budget, less what the incumbent of this build has had"""
     force: builtins.bool
+    doubted_id: builtins.int
     @property
     def lease(self) -> global___Lease: ...
     @property
@@ -90,7 +94,7 @@ class Assignment(google.protobuf.message.Message):
     def target(self) -> tunery.proto.results_pb2.Target: ...
     @property
     def incumbent(self) -> tunery.proto.results_pb2.Choice:
-        """the winner so far, perhaps of another build, to be timed among the finalists"""
+        """the latest undisturbed winner, perhaps of another build, to be timed among the finalists"""
 
     @property
     def similar(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[tunery.proto.results_pb2.Choice]:
@@ -104,6 +108,14 @@ class Assignment(google.protobuf.message.Message):
     def other_trials(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[tunery.proto.results_pb2.Trial]:
         """from elsewhere, or before a forced run: they only order the search"""
 
+    @property
+    def solvers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """the only ones to try; none for all"""
+
+    @property
+    def doubted(self) -> tunery.proto.results_pb2.Winner:
+        """A winner with budget enough, whose op's solvers have changed since. If none of those applies, it may be upheld."""
+
     def __init__(
         self,
         *,
@@ -116,9 +128,12 @@ class Assignment(google.protobuf.message.Message):
         own_trials: collections.abc.Iterable[tunery.proto.results_pb2.Trial] | None = ...,
         other_trials: collections.abc.Iterable[tunery.proto.results_pb2.Trial] | None = ...,
         force: builtins.bool = ...,
+        solvers: collections.abc.Iterable[builtins.str] | None = ...,
+        doubted: tunery.proto.results_pb2.Winner | None = ...,
+        doubted_id: builtins.int = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["incumbent", b"incumbent", "lease", b"lease", "problem", b"problem", "target", b"target"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["force", b"force", "incumbent", b"incumbent", "lease", b"lease", "other_trials", b"other_trials", "own_trials", b"own_trials", "problem", b"problem", "seconds", b"seconds", "similar", b"similar", "target", b"target"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["doubted", b"doubted", "incumbent", b"incumbent", "lease", b"lease", "problem", b"problem", "target", b"target"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["doubted", b"doubted", "doubted_id", b"doubted_id", "force", b"force", "incumbent", b"incumbent", "lease", b"lease", "other_trials", b"other_trials", "own_trials", b"own_trials", "problem", b"problem", "seconds", b"seconds", "similar", b"similar", "solvers", b"solvers", "target", b"target"]) -> None: ...
 
 global___Assignment = Assignment
 
@@ -192,11 +207,14 @@ class FinishTaskRequest(google.protobuf.message.Message):
     WINNER_FIELD_NUMBER: builtins.int
     FAILURE_FIELD_NUMBER: builtins.int
     RELEASED_FIELD_NUMBER: builtins.int
+    UPHELD_FIELD_NUMBER: builtins.int
     first_sequence: builtins.int
     failure: builtins.str
     """why no worker could do it; the task is not tried again"""
     released: builtins.bool
     """the worker is leaving; the task goes back to the queue, and no try is counted"""
+    upheld: builtins.int
+    """the assignment's `doubted_id`: that winner is current, and nothing was measured"""
     @property
     def lease(self) -> global___Lease: ...
     @property
@@ -214,10 +232,11 @@ class FinishTaskRequest(google.protobuf.message.Message):
         winner: tunery.proto.results_pb2.Winner | None = ...,
         failure: builtins.str = ...,
         released: builtins.bool = ...,
+        upheld: builtins.int = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["failure", b"failure", "lease", b"lease", "outcome", b"outcome", "released", b"released", "winner", b"winner"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["failure", b"failure", "first_sequence", b"first_sequence", "lease", b"lease", "outcome", b"outcome", "released", b"released", "trials", b"trials", "winner", b"winner"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["outcome", b"outcome"]) -> typing.Literal["winner", "failure", "released"] | None: ...
+    def HasField(self, field_name: typing.Literal["failure", b"failure", "lease", b"lease", "outcome", b"outcome", "released", b"released", "upheld", b"upheld", "winner", b"winner"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["failure", b"failure", "first_sequence", b"first_sequence", "lease", b"lease", "outcome", b"outcome", "released", b"released", "trials", b"trials", "upheld", b"upheld", "winner", b"winner"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["outcome", b"outcome"]) -> typing.Literal["winner", "failure", "released", "upheld"] | None: ...
 
 global___FinishTaskRequest = FinishTaskRequest
 

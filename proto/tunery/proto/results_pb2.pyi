@@ -139,14 +139,41 @@ class Toolchain(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class Solver(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        ID_FIELD_NUMBER: builtins.int
+        REVISION_FIELD_NUMBER: builtins.int
+        OPS_FIELD_NUMBER: builtins.int
+        id: builtins.str
+        revision: builtins.int
+        @property
+        def ops(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+            """it may apply to only some of their problems"""
+
+        def __init__(
+            self,
+            *,
+            id: builtins.str = ...,
+            revision: builtins.int = ...,
+            ops: collections.abc.Iterable[builtins.str] | None = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["id", b"id", "ops", b"ops", "revision", b"revision"]) -> None: ...
+
     COMPILER_FIELD_NUMBER: builtins.int
     COMPILER_VERSION_FIELD_NUMBER: builtins.int
     SOLVER_SET_FIELD_NUMBER: builtins.int
     TUNERY_VERSION_FIELD_NUMBER: builtins.int
+    SOLVERS_FIELD_NUMBER: builtins.int
     compiler: builtins.str
     compiler_version: builtins.str
     solver_set: builtins.str
     tunery_version: builtins.str
+    @property
+    def solvers(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Toolchain.Solver]:
+        """With these, another build's winner is current too if it had the same compiler and the same solvers for its op."""
+
     def __init__(
         self,
         *,
@@ -154,8 +181,9 @@ class Toolchain(google.protobuf.message.Message):
         compiler_version: builtins.str = ...,
         solver_set: builtins.str = ...,
         tunery_version: builtins.str = ...,
+        solvers: collections.abc.Iterable[global___Toolchain.Solver] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["compiler", b"compiler", "compiler_version", b"compiler_version", "solver_set", b"solver_set", "tunery_version", b"tunery_version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["compiler", b"compiler", "compiler_version", b"compiler_version", "solver_set", b"solver_set", "solvers", b"solvers", "tunery_version", b"tunery_version"]) -> None: ...
 
 global___Toolchain = Toolchain
 
@@ -286,6 +314,22 @@ class Winner(google.protobuf.message.Message):
         ) -> None: ...
         def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
+    @typing.final
+    class SolversEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.int
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.int = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     CHOICE_FIELD_NUMBER: builtins.int
     LAYOUTS_FIELD_NUMBER: builtins.int
     MICROSECONDS_FIELD_NUMBER: builtins.int
@@ -303,6 +347,8 @@ class Winner(google.protobuf.message.Message):
     TOOLCHAIN_FIELD_NUMBER: builtins.int
     WORKER_FIELD_NUMBER: builtins.int
     MEASURED_AT_FIELD_NUMBER: builtins.int
+    SOLVERS_FIELD_NUMBER: builtins.int
+    RESTRICTED_FIELD_NUMBER: builtins.int
     microseconds: builtins.float
     spread: builtins.float
     """interquartile range over the median"""
@@ -323,6 +369,8 @@ class Winner(google.protobuf.message.Message):
     the budget spent on this problem and target so far
     """
     worker: builtins.str
+    restricted: builtins.bool
+    """its request named the solvers to try, so it is nobody else's winner"""
     @property
     def choice(self) -> global___Choice: ...
     @property
@@ -333,6 +381,10 @@ class Winner(google.protobuf.message.Message):
     def toolchain(self) -> global___Toolchain: ...
     @property
     def measured_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    @property
+    def solvers(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]:
+        """the revisions of the solvers for its op, which were tried where they apply"""
+
     def __init__(
         self,
         *,
@@ -353,9 +405,11 @@ class Winner(google.protobuf.message.Message):
         toolchain: global___Toolchain | None = ...,
         worker: builtins.str | None = ...,
         measured_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        solvers: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
+        restricted: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_baseline", b"_baseline", "_baseline_microseconds", b"_baseline_microseconds", "_default_microseconds", b"_default_microseconds", "_error", b"_error", "_incumbent_microseconds", b"_incumbent_microseconds", "_incumbent_spread", b"_incumbent_spread", "_peak_gflops", b"_peak_gflops", "_scratch_bytes", b"_scratch_bytes", "_seconds", b"_seconds", "_spread", b"_spread", "_worker", b"_worker", "baseline", b"baseline", "baseline_microseconds", b"baseline_microseconds", "choice", b"choice", "default_microseconds", b"default_microseconds", "error", b"error", "incumbent_microseconds", b"incumbent_microseconds", "incumbent_spread", b"incumbent_spread", "measured_at", b"measured_at", "peak_gflops", b"peak_gflops", "scratch_bytes", b"scratch_bytes", "seconds", b"seconds", "spread", b"spread", "toolchain", b"toolchain", "worker", b"worker"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_baseline", b"_baseline", "_baseline_microseconds", b"_baseline_microseconds", "_default_microseconds", b"_default_microseconds", "_error", b"_error", "_incumbent_microseconds", b"_incumbent_microseconds", "_incumbent_spread", b"_incumbent_spread", "_peak_gflops", b"_peak_gflops", "_scratch_bytes", b"_scratch_bytes", "_seconds", b"_seconds", "_spread", b"_spread", "_worker", b"_worker", "baseline", b"baseline", "baseline_microseconds", b"baseline_microseconds", "choice", b"choice", "default_microseconds", b"default_microseconds", "disturbed", b"disturbed", "error", b"error", "incumbent_microseconds", b"incumbent_microseconds", "incumbent_spread", b"incumbent_spread", "layouts", b"layouts", "measured_at", b"measured_at", "microseconds", b"microseconds", "peak_gflops", b"peak_gflops", "scratch_bytes", b"scratch_bytes", "seconds", b"seconds", "spread", b"spread", "toolchain", b"toolchain", "worker", b"worker"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_baseline", b"_baseline", "_baseline_microseconds", b"_baseline_microseconds", "_default_microseconds", b"_default_microseconds", "_error", b"_error", "_incumbent_microseconds", b"_incumbent_microseconds", "_incumbent_spread", b"_incumbent_spread", "_peak_gflops", b"_peak_gflops", "_scratch_bytes", b"_scratch_bytes", "_seconds", b"_seconds", "_spread", b"_spread", "_worker", b"_worker", "baseline", b"baseline", "baseline_microseconds", b"baseline_microseconds", "choice", b"choice", "default_microseconds", b"default_microseconds", "disturbed", b"disturbed", "error", b"error", "incumbent_microseconds", b"incumbent_microseconds", "incumbent_spread", b"incumbent_spread", "layouts", b"layouts", "measured_at", b"measured_at", "microseconds", b"microseconds", "peak_gflops", b"peak_gflops", "restricted", b"restricted", "scratch_bytes", b"scratch_bytes", "seconds", b"seconds", "solvers", b"solvers", "spread", b"spread", "toolchain", b"toolchain", "worker", b"worker"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_baseline", b"_baseline"]) -> typing.Literal["baseline"] | None: ...
     @typing.overload
@@ -399,8 +453,9 @@ class Result(google.protobuf.message.Message):
     task_id: builtins.int
     """0 for an imported result"""
     superseded: builtins.bool
+    """or it never was a winner: restricted, or disturbed where a sound one stood"""
     stale: builtins.bool
-    """not of the current build of its hardware class"""
+    """the compiler, or a solver for its op, is not that of its hardware class's current build"""
     @property
     def problem(self) -> tunery.proto.problems_pb2.Problem: ...
     @property

@@ -77,7 +77,7 @@ class _MatchEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumType
     MATCH_UNSPECIFIED: _Match.ValueType  # 0
     MATCH_EXACT: _Match.ValueType  # 1
     MATCH_STALE: _Match.ValueType  # 2
-    """this problem and target, measured with another build"""
+    """this problem and target, measured with another compiler or other solvers for its op"""
     MATCH_NEAREST: _Match.ValueType  # 3
     """a similar problem or target: only the choice applies, and it may need adapting"""
 
@@ -86,7 +86,7 @@ class Match(_Match, metaclass=_MatchEnumTypeWrapper): ...
 MATCH_UNSPECIFIED: Match.ValueType  # 0
 MATCH_EXACT: Match.ValueType  # 1
 MATCH_STALE: Match.ValueType  # 2
-"""this problem and target, measured with another build"""
+"""this problem and target, measured with another compiler or other solvers for its op"""
 MATCH_NEAREST: Match.ValueType  # 3
 """a similar problem or target: only the choice applies, and it may need adapting"""
 global___Match = Match
@@ -159,6 +159,7 @@ class TuneRequest(google.protobuf.message.Message):
     PRIORITY_FIELD_NUMBER: builtins.int
     NAME_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
+    SOLVERS_FIELD_NUMBER: builtins.int
     seconds: builtins.float
     """per problem and target; 0 for 3"""
     force: builtins.bool
@@ -179,6 +180,10 @@ class TuneRequest(google.protobuf.message.Message):
     def toolchain(self) -> tunery.proto.results_pb2.Toolchain:
         """the caller's; its winners count as done"""
 
+    @property
+    def solvers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """try only these; what they give answers this request, and no lookup"""
+
     def __init__(
         self,
         *,
@@ -191,9 +196,10 @@ class TuneRequest(google.protobuf.message.Message):
         priority: global___Priority.ValueType = ...,
         name: builtins.str = ...,
         request_id: builtins.str = ...,
+        solvers: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["classes", b"classes", "toolchain", b"toolchain"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["classes", b"classes", "force", b"force", "items", b"items", "name", b"name", "priority", b"priority", "request_id", b"request_id", "seconds", b"seconds", "targets", b"targets", "toolchain", b"toolchain"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["classes", b"classes", "force", b"force", "items", b"items", "name", b"name", "priority", b"priority", "request_id", b"request_id", "seconds", b"seconds", "solvers", b"solvers", "targets", b"targets", "toolchain", b"toolchain"]) -> None: ...
 
 global___TuneRequest = TuneRequest
 
@@ -326,7 +332,7 @@ class Task(google.protobuf.message.Message):
     best_microseconds: builtins.float
     """so far"""
     stale: builtins.bool
-    """the winner is of another build than the request's toolchain"""
+    """the winner's compiler, or a solver for its op, is not that of the request's toolchain"""
     failure: builtins.str
     @property
     def problem(self) -> tunery.proto.problems_pb2.Problem: ...
@@ -1532,7 +1538,7 @@ class ImportResultsResponse(google.protobuf.message.Message):
     SKIPPED_FIELD_NUMBER: builtins.int
     imported: builtins.int
     skipped: builtins.int
-    """the same or a later result was there"""
+    """the same, a later or a sounder result was there, or it was restricted"""
     def __init__(
         self,
         *,

@@ -235,7 +235,7 @@ class TuningServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ImportResults(self, request, context):
-        """Stores all of the results or none. One supersedes a stored winner only if it was measured later.
+        """Stores all of the results or none. An undisturbed one supersedes a disturbed winner; otherwise the later stays.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

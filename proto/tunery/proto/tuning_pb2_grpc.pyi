@@ -112,7 +112,7 @@ class TuningStub:
         tunery.proto.tuning_pb2.ImportResultsRequest,
         tunery.proto.tuning_pb2.ImportResultsResponse,
     ]
-    """Stores all of the results or none. One supersedes a stored winner only if it was measured later."""
+    """Stores all of the results or none. An undisturbed one supersedes a disturbed winner; otherwise the later stays."""
 
     PruneTrials: grpc.UnaryUnaryMultiCallable[
         tunery.proto.tuning_pb2.PruneTrialsRequest,
@@ -213,7 +213,7 @@ class TuningAsyncStub:
         tunery.proto.tuning_pb2.ImportResultsRequest,
         tunery.proto.tuning_pb2.ImportResultsResponse,
     ]
-    """Stores all of the results or none. One supersedes a stored winner only if it was measured later."""
+    """Stores all of the results or none. An undisturbed one supersedes a disturbed winner; otherwise the later stays."""
 
     PruneTrials: grpc.aio.UnaryUnaryMultiCallable[
         tunery.proto.tuning_pb2.PruneTrialsRequest,
@@ -348,7 +348,7 @@ class TuningServicer(metaclass=abc.ABCMeta):
         request: tunery.proto.tuning_pb2.ImportResultsRequest,
         context: _ServicerContext,
     ) -> typing.Union[tunery.proto.tuning_pb2.ImportResultsResponse, collections.abc.Awaitable[tunery.proto.tuning_pb2.ImportResultsResponse]]:
-        """Stores all of the results or none. One supersedes a stored winner only if it was measured later."""
+        """Stores all of the results or none. An undisturbed one supersedes a disturbed winner; otherwise the later stays."""
 
     @abc.abstractmethod
     def PruneTrials(

@@ -58,6 +58,8 @@ def answer_record(answer: Answer) -> dict[str, Any]:
         "layouts": dict(sorted(answer.layouts.items())),
         **_measures(answer),
         "toolchain": answer.toolchain and dataclasses.asdict(answer.toolchain),
+        "solvers": dict(sorted(answer.solvers.items())),
+        "restricted": answer.restricted,
     }
 
 

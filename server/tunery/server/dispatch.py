@@ -109,6 +109,8 @@ class Dispatch:
         if outcome == "winner":
             wire.check_winner(request.winner)
             accepted = endings.finish(self._database, lease, request.winner)
+        elif outcome == "upheld":
+            accepted = endings.uphold(self._database, lease, request.upheld)
         elif outcome == "failure":
             accepted = endings.fail(self._database, lease, fields.one_line(request.failure) or "no reason was given")
         else:

@@ -3,6 +3,7 @@
 import threading
 
 from tunery.primitives import wire
+from tunery.primitives.builds import Build
 from tunery.primitives.problem import Problem
 from tunery.primitives.target import Target
 from tunery.proto.tuning_pb2 import MATCH_EXACT, MATCH_NEAREST, MATCH_STALE, LookupRequest, LookupResponse
@@ -33,7 +34,7 @@ class Lookups:
         """`tune_for` is the owner of the tasks that misses queue, if they may."""
         requests.at_most("problems", request.queries, MAX_PROBLEMS_PER_REQUEST)
         target = wire.target_from_proto(request.target)
-        build = wire.build_of(wire.toolchain_from_proto(request.toolchain))
+        build = wire.build_from_proto(request.toolchain)
         keys = [_key(query) for query in request.queries]
         found = winners.find(self._context.database, keys, target)
         response = LookupResponse()
@@ -41,26 +42,26 @@ class Lookups:
         missed: list[Problem] = []
         for query, key in zip(request.queries, keys, strict=True):
             candidates = response.answers.add().candidates
-            by_build = found.get(key)
-            if by_build is None:
+            stored = found.get(key)
+            if stored is None:
                 missed.append(problem := _missing_problem(query, key))
                 if len(missed) <= _NEAREST_PER_REQUEST:
                     database = self._context.database
                     for winner in winners.nearest(database, problem, target, build, _CANDIDATES, _NEAREST_WITHIN):
                         candidates.add(match=MATCH_NEAREST).winner.choice.CopyFrom(winner.choice)
                 counts["nearest" if candidates else "default"] += 1
-            elif build in by_build:
-                candidates.add(match=MATCH_EXACT).winner.ParseFromString(by_build[build])
+            elif current := [each for each in stored if build.accepts(each.build, each.edition)]:
+                candidates.add(match=MATCH_EXACT).winner.ParseFromString(current[0].message)
                 counts["exact"] += 1
             else:
-                for message in list(by_build.values())[:_CANDIDATES]:
-                    candidates.add(match=MATCH_STALE).winner.ParseFromString(message)
+                for each in stored[:_CANDIDATES]:
+                    candidates.add(match=MATCH_STALE).winner.ParseFromString(each.message)
                 counts["stale"] += 1
         self._note(counts, missed, target, None if tune_for is None else (tune_for, build))
         return response
 
     def _note(
-        self, counts: dict[str, int], missed: list[Problem], target: Target, tune_for: tuple[str, str] | None
+        self, counts: dict[str, int], missed: list[Problem], target: Target, tune_for: tuple[str, Build] | None
     ) -> None:
         with self._lock:
             for match, count in counts.items():

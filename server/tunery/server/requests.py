@@ -24,6 +24,7 @@ from tunery.store.paging import MAX_PAGE_SIZE
 
 _MAX_FILTER_VALUES = 100
 _MAX_CALLS = 2**62
+_MAX_SOLVER_BYTES = 2000  # they go into an index, whose entries PostgreSQL holds to 2704
 
 
 def at_most(what: str, values: Sized, limit: int) -> None:
@@ -42,12 +43,14 @@ def enum_names(enum: object, values: Sequence[int]) -> list[str]:
 
 def check_filter(which: tuning_pb2.ResultFilter) -> None:
     names("keys", which.keys, MAX_PROBLEMS_PER_REQUEST)
+    names("keys", which.search.keys, MAX_PROBLEMS_PER_REQUEST)
+    names("targets", which.targets)
     names("ops", which.ops)
     names("hardware classes", which.hardware_classes)
     names("solvers", which.solvers)
     at_most("directions", which.directions, _MAX_FILTER_VALUES)
     at_most("types", which.types, _MAX_FILTER_VALUES)
-    if which.text != fields.one_line(which.text):
+    if any(text != fields.one_line(text) for text in (which.text, which.search.text)):
         raise InvalidMessage(f"the text to search for must be one line of at most {fields.MAX_TEXT} characters")
 
 
@@ -70,7 +73,10 @@ def tune(context: Context, request: tuning_pb2.TuneRequest, owner: str) -> jobs.
         budget = _seconds(item.seconds) or seconds
         wanted += [jobs.Wanted(problem, target, budget, index, name, calls) for target in targets]
     job = _job(context, request, wanted, owner)
-    return dataclasses.replace(job, force=request.force, name=fields.one_line(request.name, fields.MAX_NAME))
+    name, solvers = fields.one_line(request.name, fields.MAX_NAME), names("solvers", request.solvers)
+    if len("".join(solvers).encode()) > _MAX_SOLVER_BYTES:
+        raise InvalidMessage(f"the solvers' names are past the limit of {_MAX_SOLVER_BYTES} bytes in all")
+    return dataclasses.replace(job, force=request.force, name=name, solvers=solvers)
 
 
 def retune(context: Context, request: tuning_pb2.RetuneStaleRequest, owner: str) -> jobs.Request:
@@ -100,7 +106,7 @@ def _job(
     background = wire.enum_name(tuning_pb2.Priority, request.priority) == "background"
     return jobs.Request(
         wanted,
-        wire.build_of(wire.toolchain_from_proto(request.toolchain)),
+        wire.build_from_proto(request.toolchain),
         priority=jobs.BACKGROUND if background else jobs.INTERACTIVE,
         owner=owner,
         request_id=fields.name("request_id", request.request_id, required=False) or None,

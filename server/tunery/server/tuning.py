@@ -111,7 +111,7 @@ class Tuning:
         return pb.ListMissesResponse(misses=found, next_page_token=token)
 
     def GetOverview(self, request: pb.GetOverviewRequest, call: Call) -> pb.Overview:
-        build = wire.build_of(wire.toolchain_from_proto(request.toolchain)) if request.HasField("toolchain") else None
+        build = wire.build_from_proto(request.toolchain) if request.HasField("toolchain") else None
         self._lookups.flush()
         found = overview.overview(self._database, build, self._context.private_id, request.skip_counts)
         found.server_version = importlib.metadata.version("tunery")
@@ -137,4 +137,6 @@ class Tuning:
 
 def _imported(result: results_pb2.Result) -> tuple[Answer, results_pb2.Winner]:
     result.winner.DiscardUnknownFields()
-    return wire.answer_from_result(result), result.winner
+    answer = wire.answer_from_result(result)
+    result.winner.toolchain.ClearField("solvers")  # a winner has only those of its op, in a field of its own
+    return answer, result.winner

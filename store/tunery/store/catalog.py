@@ -47,7 +47,7 @@ def _problem_row(problem: Problem) -> Record:
         "key": problem.key,
         "op": problem.op,
         "direction": problem.direction,
-        "type": next(iter(problem.inputs.values())).type,
+        "type": problem.main_type,
         "descriptor": str(problem),
         "flops": float(problem.flops),
         **place_of(problem)._asdict(),

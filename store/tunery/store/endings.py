@@ -1,10 +1,14 @@
-"""The three ways in which a worker ends an attempt. Each says whether it was accepted, also when it is repeated."""
+"""The four ways in which a worker ends an attempt. Each says whether it was accepted, also when it is repeated."""
+
+from collections.abc import Sequence
 
 from sqlalchemy import Connection, bindparam, exists, insert, select, update
 
+from tunery.primitives import wire
+from tunery.primitives.builds import Build
 from tunery.proto.dispatch_pb2 import Lease
-from tunery.proto.results_pb2 import Winner, Worker
-from tunery.store import jobs, leases, trials, winners
+from tunery.proto.results_pb2 import Winner
+from tunery.store import history, jobs, leases, trials, winners
 from tunery.store.database import Database
 from tunery.store.errors import Conflict
 from tunery.store.leases import IS_HELD, UNHELD, lease_parameters
@@ -14,7 +18,6 @@ from tunery.store.tables import (
     DONE,
     FAILED,
     IS_WANTED,
-    IS_WINNER,
     QUEUED,
     entries,
     misses,
@@ -23,16 +26,14 @@ from tunery.store.tables import (
     tasks,
     workers,
 )
+from tunery.store.workers import build_in
 
-_SPENT_BEFORE = select(results.c.seconds).where(
-    IS_WINNER, results.c.key == tasks.c.key, results.c.target == tasks.c.target, results.c.build == workers.c.build
-)
 _HELD_TASK = (
     select(
-        *tasks.c["id", "key", "target", "hardware", "threads", "build", "seconds", "force"],
-        *problems.c["flops", *Place._fields],
+        *tasks.c["id", "key", "target", "hardware", "threads", "build", "only_solvers", "seconds", "force"],
+        *problems.c["op", "flops", *Place._fields],
         *workers.c["name", "message"],
-        _SPENT_BEFORE.scalar_subquery().label("spent_before"),
+        exists().where(results.c.key == tasks.c.key, results.c.target == tasks.c.target).label("has_results"),
         exists().where(misses.c.key == tasks.c.key, misses.c.target == tasks.c.target).label("missed"),
         NOW.label("now"),
     )
@@ -40,6 +41,7 @@ _HELD_TASK = (
     .where(IS_HELD)
     .with_for_update(key_share=True, of=tasks)
 )
+_ADD_RESULT = insert(results)
 _END_TASK = update(tasks).where(IS_HELD).values(state=DONE, ended_at=NOW, **UNHELD)
 _WAITING = (entries.c.task_id == bindparam("task")) & IS_WANTED
 _SATISFY = (
@@ -59,22 +61,29 @@ def finish(database: Database, lease: Lease, winner: Winner) -> bool:
         task = connection.execute(_HELD_TASK, lease_parameters(lease)).first()
         if task is None:
             return _has_ended(connection, lease, DONE)
-        stamped = _with_provenance(winner, task)
-        row = winners.result_row(task._mapping, task.target, task.hardware, stamped)
-        if task.spent_before is not None or task.missed:
-            winners.make_way(connection, [row])
-        result_id = insert_one(connection, insert(results), row | {"task_id": task.id})
-        connection.execute(_END_TASK, lease_parameters(lease))
-        outcome = {"task": task.id, "spent": stamped.seconds, "forced": task.force, "result": result_id}
-        waiting = connection.scalars(_WAITING_JOBS, {"task": task.id}).all()
-        if connection.execute(_SATISFY, outcome).rowcount < len(waiting):
-            _follow_up(connection, task)
+        waiting = _end(connection, lease, task, *_store(connection, task, winner))
         if database.path:
             jobs.settle(connection, waiting)
             return True
     # Where endings run beside each other, a job's last two tasks could each see the other as open before the commit.
     with database.write_aside() as connection:
         jobs.settle(connection, waiting)
+    return True
+
+
+def uphold(database: Database, lease: Lease, result_id: int) -> bool:
+    """The worker found that no solver which changed applies to the problem, so its earlier winner is current again."""
+    with database.write() as connection:
+        task = connection.execute(_HELD_TASK, lease_parameters(lease)).first()
+        if task is None:
+            return _has_ended(connection, lease, DONE)
+        rounds = history.rounds_of(connection, [task.key], task.target, task.only_solvers)[task.key]
+        upheld = next((each for each in rounds if each.id == result_id and not each.disturbed), None)
+        edition = build_in(task.message).editions.get(task.op)
+        if upheld is None or edition is None or task.force or upheld.seconds < task.seconds:
+            raise Conflict(f"result {result_id} cannot stand for this task")
+        connection.execute(update(results).where(results.c.id == result_id).values(edition=edition))
+        jobs.settle(connection, _end(connection, lease, task, result_id, upheld.seconds))
     return True
 
 
@@ -98,19 +107,54 @@ def _has_ended(connection: Connection, lease: Lease, state: str) -> bool:
     return bool(connection.scalar(select(same)))
 
 
-def _with_provenance(winner: Winner, task: Row) -> Winner:
+def _store(connection: Connection, task: Row, winner: Winner) -> tuple[int, float]:
+    """Returns the id of the result that answers the task, and the budget that counts as spent."""
+    build = build_in(task.message)
+    by_key = history.rounds_of(connection, [task.key], task.target, task.only_solvers) if task.has_results else {}
+    standing = history.standing(by_key.get(task.key, []), build)
+    sound = standing if standing and not standing.disturbed else None
+    spent = max(task.seconds, sound.seconds if sound else 0)
+    kept = sound if winner.disturbed else None
+    stamped = _with_provenance(winner, task, build, task.seconds if kept else spent)
+    row = winners.result_row(task._mapping, task.target, task.hardware, stamped)
+    if task.only_solvers:  # so that the same request finds it again
+        row["edition"] = build.editions.get(task.op, "")
+    row |= {"task_id": task.id, "only_solvers": task.only_solvers, "superseded": bool(kept or task.only_solvers)}
+    if not row["superseded"] and (task.has_results or task.missed):
+        winners.make_way(connection, [row])
+    result_id = insert_one(connection, _ADD_RESULT, row)
+    return kept.id if kept else result_id, spent
+
+
+def _with_provenance(winner: Winner, task: Row, build: Build, seconds: float) -> Winner:
     stamped = Winner()
     stamped.CopyFrom(winner)
-    stamped.seconds = max(task.seconds, task.spent_before or 0)
-    stamped.toolchain.CopyFrom(Worker.FromString(task.message).toolchain)
+    stamped.seconds = seconds
+    stamped.toolchain.CopyFrom(wire.toolchain_to_proto(build.toolchain))
     stamped.worker = task.name
     stamped.measured_at.FromMicroseconds(round(task.now * 1e6))
+    only = task.only_solvers.splitlines()
+    stamped.restricted = bool(only)
+    stamped.solvers.clear()
+    for solver, revision in build.lineups.get(task.op, {}).items():
+        if solver in only or not only:
+            stamped.solvers[solver] = revision
     return stamped
+
+
+def _end(connection: Connection, lease: Lease, task: Row, result_id: int, spent: float) -> Sequence[int]:
+    """Returns the ids of the jobs that waited for the task."""
+    connection.execute(_END_TASK, lease_parameters(lease))
+    waiting = connection.scalars(_WAITING_JOBS, {"task": task.id}).all()
+    outcome = {"task": task.id, "spent": spent, "forced": task.force, "result": result_id}
+    if connection.execute(_SATISFY, outcome).rowcount < len(waiting):
+        _follow_up(connection, task)
+    return waiting
 
 
 def _follow_up(connection: Connection, task: Row) -> None:
     """Jobs that joined while it ran, and asked for more than it was claimed with, move to a new task."""
-    same = {name: getattr(task, name) for name in ("key", "target", "hardware", "threads", "build")}
+    same = {name: getattr(task, name) for name in ("key", "target", "hardware", "threads", "build", "only_solvers")}
     new = insert(tasks).values(state=QUEUED, priority=jobs.highest_priority(task.id), **same)
     new_id = insert_one(connection, new)
     connection.execute(update(entries).where(_WAITING).values(task_id=new_id), {"task": task.id})

@@ -1,20 +1,21 @@
 """Starts and ends jobs. A job has an entry per problem and target, and entries for the same work share a task."""
 
 import collections
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, case, exists, func, insert, select, update
 
+from tunery.primitives.builds import Build
 from tunery.primitives.problem import Problem
 from tunery.primitives.target import Target
-from tunery.store import workers
+from tunery.store import history, workers
 from tunery.store.catalog import Catalog
 from tunery.store.database import Database
 from tunery.store.errors import NotFound, OverQuota
 from tunery.store.sql import NOW, as_dict, insert_one
-from tunery.store.tables import CANCELLED, DONE, FAILED, IS_WANTED, IS_WINNER, QUEUED, entries, jobs, results, tasks
+from tunery.store.tables import CANCELLED, DONE, FAILED, IS_WANTED, QUEUED, entries, jobs, tasks
 
 BACKGROUND, INTERACTIVE = 1, 2
 
@@ -40,13 +41,18 @@ class Wanted:
 @dataclass(frozen=True)
 class Request:
     wanted: Sequence[Wanted]
-    build: str
+    build: Build
     force: bool = False
     priority: int = INTERACTIVE
     name: str = ""
     owner: str = ""
     request_id: str | None = None
     server: str | None = None  # a private server, whose end cancels the job
+    solvers: Collection[str] = ()  # the only ones to try
+
+    @property
+    def only_solvers(self) -> str:
+        return "\n".join(sorted(set(self.solvers)))
 
 
 def submit(database: Database, request: Request, quota: int) -> int:
@@ -66,45 +72,62 @@ def submit(database: Database, request: Request, quota: int) -> int:
 
 def create(connection: Connection, request: Request) -> int:
     """The problems and targets must be in the catalog."""
-    columns = {name: getattr(request, name) for name in ("name", "priority", "owner", "request_id", "server", "build")}
-    job_id = insert_one(connection, insert(jobs).values(created_at=NOW, **columns))
+    columns = {name: getattr(request, name) for name in ("name", "priority", "owner", "request_id", "server")}
+    job_id = insert_one(connection, insert(jobs).values(created_at=NOW, build=request.build.name, **columns))
     by_target = collections.defaultdict(list)
     for number, each in enumerate(request.wanted):
         row = {"job_id": job_id, "number": number, "key": each.problem.key, "target": each.target.name}
         row |= {"item": each.item, "name": each.name, "calls": each.calls, "seconds": each.seconds}
+        row["edition"] = request.build.editions.get(each.problem.op)
         by_target[each.target].append(row | {"force": request.force, "task_id": None, "result_id": None})
     fleet = [] if request.server else workers.live(connection)
+    if request.solvers:
+        fleet = _having_solvers(fleet, request)
     for target, rows in by_target.items():
         build = workers.current_build(fleet, target.hardware.name, target.threads, request.build)
         if not request.force:
-            _reuse_winners(connection, rows, target, request.build)
-            _reuse_winners(connection, rows, target, build)
-        _join_tasks(connection, [row for row in rows if not row["result_id"]], target, build, request.priority)
+            _reuse_winners(connection, rows, target, build, request)
+        _join_tasks(connection, [row for row in rows if not row["result_id"]], target, build, request)
         connection.execute(insert(entries), [row | {"outcome": DONE if row["result_id"] else None} for row in rows])
     settle(connection, [job_id])
     return job_id
 
 
-def _reuse_winners(connection: Connection, rows: list[dict[str, Any]], target: Target, build: str) -> None:
-    query = select(results.c.key, results.c.id, results.c.seconds).where(
-        IS_WINNER, results.c.target == target.name, results.c.build == build, results.c.key.in_(_keys(rows))
-    )
-    found = {winner.key: winner for winner in connection.execute(query)}
+def _having_solvers(fleet: list[workers.Live], request: Request) -> list[workers.Live]:
+    """Those that have any of the request's solvers. Raises NotFound for a name that nobody knows."""
+    known = {solver.id for build in (request.build, *(worker.build for worker in fleet)) for solver in build.solvers}
+    if known and (unknown := set(request.solvers) - known):
+        raise NotFound(f"there is no solver {min(unknown)!r}; known: {', '.join(sorted(known))}")
+    return [worker for worker in fleet if any(solver.id in request.solvers for solver in worker.build.solvers)]
+
+
+def _reuse_winners(
+    connection: Connection, rows: list[dict[str, Any]], target: Target, build: Build, request: Request
+) -> None:
+    """One will do if it is current for the caller, or for the `build` that would measure."""
+    by_key = history.rounds_of(connection, _keys(rows), target.name, request.only_solvers)
     for row in rows:
-        if not row["result_id"] and (winner := found.get(row["key"])) and winner.seconds >= row["seconds"]:
+        rounds, seconds = by_key[row["key"]], row["seconds"]
+        if winner := history.reusable(rounds, request.build, seconds) or history.reusable(rounds, build, seconds):
             row["result_id"] = winner.id
 
 
-def _join_tasks(connection: Connection, rows: list[dict[str, Any]], target: Target, build: str, priority: int) -> None:
+def _join_tasks(
+    connection: Connection, rows: list[dict[str, Any]], target: Target, build: Build, request: Request
+) -> None:
     if not rows:
         return
     is_open = tasks.c.ended_at.is_(None) & (tasks.c.target == target.name) & tasks.c.key.in_(_keys(rows))
-    connection.execute(update(tasks).where(is_open, tasks.c.priority < priority).values(priority=priority, build=build))
+    is_open &= tasks.c.only_solvers == request.only_solvers
+    routing = {"priority": request.priority, "build": build.name}
+    connection.execute(update(tasks).where(is_open, tasks.c.priority < request.priority).values(routing))
     open_tasks = select(tasks.c.key, tasks.c.id).where(is_open)
     ids = as_dict(connection, open_tasks)
     if missing := [{"key": key} for key in _keys(rows) if key not in ids]:
         where = {"target": target.name, "hardware": target.hardware.name, "threads": target.threads}
-        connection.execute(insert(tasks).values(build=build, priority=priority, state=QUEUED, **where), missing)
+        connection.execute(
+            insert(tasks).values(state=QUEUED, only_solvers=request.only_solvers, **routing, **where), missing
+        )
         ids = as_dict(connection, open_tasks)
     for row in rows:
         row["task_id"] = ids[row["key"]]

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, bindparam, case, exists, insert, literal_column, or_, select, update
 from sqlalchemy.exc import IntegrityError
 
+from tunery.primitives.builds import Build
 from tunery.proto.dispatch_pb2 import Lease
 from tunery.store import jobs as job_store
 from tunery.store.database import Database
 from tunery.store.errors import NotFound
 from tunery.store.sql import NOW
 from tunery.store.tables import FAILED, IS_WANTED, QUEUED, RUNNING, attempts, entries, jobs, tasks, workers
-from tunery.store.workers import IN_FLEET, IS_LIVE, LIVE, STOPPED
+from tunery.store.workers import IN_FLEET, IS_LIVE, LIVE, STOPPED, build_in
 
 MAX_TRIES = 5
 _FRESH = 0.9  # a lease with this share left, as at an attempt's first heartbeat, is not worth a write
@@ -38,6 +39,7 @@ _NEXT_TASK = (
         tasks.c.state == QUEUED,
         tasks.c.hardware == _ASKER.c.hardware,
         tasks.c.threads <= _ASKER.c.threads,
+        _ASKER.c.lists_solvers | (tasks.c.only_solvers == ""),
         case(
             (_ASKER.c.server.is_not(None), _FOR_ITS_SERVER.correlate(tasks, _ASKER)),
             else_=(tasks.c.build == _ASKER.c.build) | ~_HAS_WORKER_OF_ITS_BUILD,
@@ -48,7 +50,7 @@ _NEXT_TASK = (
     .correlate(_ASKER)
 )
 _WORKER = (
-    select(_ASKER.c.host, _ASKER.c.build, _HOLDING.c.id.label("held"), _NEXT_TASK.scalar_subquery().label("next"))
+    select(_ASKER.c.host, _ASKER.c.message, _HOLDING.c.id.label("held"), _NEXT_TASK.scalar_subquery().label("next"))
     .select_from(_ASKER.outerjoin(_HOLDING, _HOLDING.c.worker_id == _ASKER.c.id))
     .where(_ASKER.c.id == bindparam("worker"))
 )
@@ -70,7 +72,9 @@ _TAKE = (
         force=exists().where(_WANTING, entries.c.force),
     )
 )
-_TAKEN = select(*tasks.c["id", "attempt", "key", "target", "seconds", "force"]).where(tasks.c.id == bindparam("task"))
+_TAKEN = select(*tasks.c["id", "attempt", "key", "target", "seconds", "force", "only_solvers"]).where(
+    tasks.c.id == bindparam("task")
+)
 _BEGIN_ATTEMPT = insert(attempts).values(started_at=NOW)
 _RENEW = update(tasks).where(IS_HELD).values(lease_ends_at=_LEASE_END)
 _TIME_LEFT = select(tasks.c.lease_ends_at - NOW).where(IS_HELD)
@@ -83,8 +87,9 @@ class Claim(NamedTuple):
     target: str
     seconds: float  # the whole budget, with what earlier tasks spent
     force: bool
+    only_solvers: str
     host: str
-    build: str
+    build: Build
 
 
 def lease_parameters(lease: Lease) -> dict[str, Any]:
@@ -109,7 +114,7 @@ def claim(database: Database, worker_id: str, lease_seconds: float) -> Claim | N
         connection.execute(_TAKE, {"task": task_id, "worker": worker_id, "lease_seconds": lease_seconds})
         task = connection.execute(_TAKEN, {"task": task_id}).one()
         connection.execute(_BEGIN_ATTEMPT, {"task_id": task_id, "attempt": task.attempt, "worker_id": worker_id})
-        return Claim._make((*task, worker.host, worker.build))
+        return Claim._make((*task, worker.host, build_in(worker.message)))
     return None
 
 

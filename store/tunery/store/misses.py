@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, select
 
+from tunery.primitives.builds import Build
 from tunery.primitives.problem import Problem
 from tunery.primitives.target import Target
 from tunery.proto import problems_pb2, results_pb2, tuning_pb2
@@ -14,7 +15,7 @@ from tunery.store.catalog import Catalog, in_classes
 from tunery.store.database import Database
 from tunery.store.paging import Page
 from tunery.store.sql import NOW, timestamp, upsert
-from tunery.store.tables import DONE, misses, problems, results, targets, tasks
+from tunery.store.tables import DONE, IS_WINNER, misses, problems, results, targets, tasks
 
 JOB_NAME = "misses"
 # After a task has failed or was cancelled, misses leave its problem alone for this long.
@@ -26,14 +27,14 @@ class Missed:
     problem: Problem
     target: Target
     lookups: int = 0
-    tune_for: tuple[str, str] | None = None  # the owner and build of a lookup that asked for tuning
+    tune_for: tuple[str, Build] | None = None  # the owner and build of a lookup that asked for tuning
 
 
 def record(database: Database, missed: Sequence[Missed], seconds: float, quota: int) -> int:
     """Counts misses of distinct keys and targets. Returns how many tasks they queued, within each owner's `quota`."""
     catalog = Catalog((each.problem for each in missed), (each.target for each in missed))
     with database.write() as connection:
-        won = select(results.c.key, results.c.target).where(results.c.key.in_(catalog.problems))
+        won = select(results.c.key, results.c.target).where(IS_WINNER, results.c.key.in_(catalog.problems))
         answered = {(key, target) for key, target in connection.execute(won)}
         missed = [each for each in missed if (each.problem.key, each.target.name) not in answered]
         if not missed:
@@ -49,7 +50,7 @@ def record(database: Database, missed: Sequence[Missed], seconds: float, quota: 
 def _queue(connection: Connection, missed: Sequence[Missed], seconds: float, quota: int) -> int:
     recent = tasks.c.ended_at.is_(None) | ((tasks.c.ended_at > NOW - _RESPITE_SECONDS) & (tasks.c.state != DONE))
     keys = {each.problem.key for each in missed if each.tune_for}
-    tried = select(tasks.c.key, tasks.c.target).where(tasks.c.key.in_(keys), recent)
+    tried = select(tasks.c.key, tasks.c.target).where(tasks.c.key.in_(keys), tasks.c.only_solvers == "", recent)
     taken = {(key, target) for key, target in connection.execute(tried)}
     by_asker = collections.defaultdict(list)
     for each in missed:

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import case, distinct, exists, func, select
 
+from tunery.primitives.builds import Build
 from tunery.proto.results_pb2 import Target, Toolchain
 from tunery.proto.tuning_pb2 import Overview
 from tunery.store import workers
 from tunery.store.database import Database
-from tunery.store.results import current_build
+from tunery.store.results import is_current
 from tunery.store.tables import IS_WINNER, QUEUED, RUNNING, misses, results, targets, tasks, toolchains
 
 _OPEN_TASKS = (
@@ -29,7 +30,7 @@ class Backlog(NamedTuple):
 
 
 def overview(
-    database: Database, asked_build: str | None = None, server: str | None = None, skip_counts: bool = False
+    database: Database, asked_build: Build | None = None, server: str | None = None, skip_counts: bool = False
 ) -> Overview:
     counts = {} if skip_counts else _counts(database, asked_build, bool(server))
     with database.read() as connection:
@@ -43,13 +44,13 @@ def overview(
     return found
 
 
-def _counts(database: Database, asked_build: str | None, private: bool) -> dict[str, dict[str, Any]]:
+def _counts(database: Database, asked_build: Build | None, private: bool) -> dict[str, dict[str, Any]]:
     counts: dict[str, dict[str, Any]] = collections.defaultdict(dict)
     for (name, state), count in open_tasks(database).items():
         counts[name][state] = count
     with database.read() as connection:
-        is_current = results.c.build == current_build(connection, asked_build, private)
-        won = select(results.c.target, func.count(distinct(results.c.key)), func.count(case((is_current, 1))))
+        current_key = case((is_current(connection, asked_build, private), results.c.key))
+        won = select(results.c.target, func.count(distinct(results.c.key)), func.count(distinct(current_key)))
         for name, keys, tuned in connection.execute(won.where(IS_WINNER).group_by(results.c.target)):
             counts[name] |= {"tuned": tuned, "stale": keys - tuned}
         for name, count in connection.execute(select(misses.c.target, func.count()).group_by(misses.c.target)):

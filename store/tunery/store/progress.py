@@ -32,7 +32,7 @@ _TASKS = select(
     problems.c.message.label("problem_message"),
     targets.c.message.label("target_message"),
     results.c.message.label("winner"),
-    (results.c.build != jobs.c.build).label("stale"),
+    ((results.c.build != jobs.c.build) & results.c.edition.is_distinct_from(entries.c.edition)).label("stale"),
 ).select_from(
     _WITH_TASKS.join(jobs, jobs.c.id == entries.c.job_id)
     .join(problems, problems.c.key == entries.c.key)

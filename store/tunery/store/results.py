@@ -1,23 +1,25 @@
-"""Lists, counts and imports results. A result is stale if its build is not the current one of its target."""
+"""Lists, counts and imports results. A result is stale unless the current build of its target accepts it."""
 
-from collections.abc import Sequence
+import collections
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, case, exists, func, insert, literal, select
+from sqlalchemy import ColumnElement, Connection, exists, false, insert, or_, select, true
 
 from tunery.primitives import wire
+from tunery.primitives.builds import Build
 from tunery.primitives.results import Answer
 from tunery.proto.problems_pb2 import DataType, Direction, Problem
 from tunery.proto.results_pb2 import Result, Target, Winner
 from tunery.proto.tuning_pb2 import ListResultsRequest, ResultFilter
-from tunery.store import winners
+from tunery.store import search, winners
 from tunery.store import workers as worker_store
 from tunery.store.catalog import Catalog, in_classes
 from tunery.store.database import Database
 from tunery.store.errors import NotFound
 from tunery.store.paging import Page
 from tunery.store.sql import as_dict
-from tunery.store.tables import IS_WINNER, problems, results, targets, workers
+from tunery.store.tables import IS_WINNER, problems, results, targets
 
 _FEW_PROBLEMS = 2000
 _OTHER = results.alias("other")
@@ -26,17 +28,17 @@ _HAS_RIVAL = exists().where(~_OTHER.c.superseded, _OTHER.c.target == results.c.t
 
 def list_results(database: Database, request: ListResultsRequest, private: bool = False) -> tuple[list[Result], str]:
     """On a `private` server the caller's build is the current one, whatever other workers share the database."""
-    asked = wire.build_of(wire.toolchain_from_proto(request.toolchain)) if request.HasField("toolchain") else None
+    asked = wire.build_from_proto(request.toolchain) if request.HasField("toolchain") else None
     page = Page(request.page_size, request.page_token)
     with database.read() as connection:
-        current = current_build(connection, asked, private)
-        stale = results.c.build != current
+        stale = ~is_current(connection, asked, private)
         query = select(*results.c["id", "key", "target", "task_id", "superseded", "message"], stale.label("stale"))
         query = query.where(*_conditions(connection, request.filter))
         if request.needs_retuning or not request.history:
             query = query.where(IS_WINNER)
         if request.needs_retuning:
-            query = query.where(stale, ~_HAS_RIVAL.where((_OTHER.c.build == current) | (_OTHER.c.id > results.c.id)))
+            is_successor = is_current(connection, asked, private, _OTHER) | (_OTHER.c.id > results.c.id)
+            query = query.where(stale, ~_HAS_RIVAL.where(is_successor))
         if order := wire.enum_name(ListResultsRequest.Order, request.order):
             columns = (column.desc() if request.descending else column for column in results.c[order, "id"])
             rows, token = page.offset(connection, query.order_by(*columns))
@@ -70,19 +72,22 @@ def _messages(connection: Connection, column: Any, values: set[str]) -> dict[str
     return as_dict(connection, select(column, column.table.c.message).where(column.in_(values)))
 
 
-def current_build(connection: Connection, asked: str | None, private: bool) -> ColumnElement[str]:
-    """For a row of `results`. With no caller's build, it is that of the class's newest worker, or else the row's."""
-    if asked:
-        fleet = [] if private else worker_store.live(connection)
-        rows = connection.execute(select(*targets.c["name", "hardware", "threads"]))
-        builds = {name: worker_store.current_build(fleet, hardware, threads, asked) for name, hardware, threads in rows}
-        others = {name: build for name, build in builds.items() if build != asked}
-        return case(others, value=results.c.target, else_=asked) if others else literal(asked)
-    by_age = select(workers.c.hardware, workers.c.build).group_by(workers.c.hardware, workers.c.build)
-    newest = as_dict(connection, by_age.order_by(func.max(workers.c.started_at)))
-    rows = connection.execute(select(*targets.c["name", "hardware"]))
-    builds = {name: newest[hardware] for name, hardware in rows if hardware in newest}
-    return case(builds, value=results.c.target, else_=results.c.build) if builds else results.c.build
+def is_current(connection: Connection, asked: Build | None, private: bool, of: Any = results) -> ColumnElement[bool]:
+    """For a row of `results`, or `of` an alias. One key may have several current winners, of different builds.
+
+    With no caller's build, that of the class's newest worker is the current one, or else the row's own.
+    """
+    fleet = worker_store.live(connection) if asked and not private else []
+    newest = {} if asked else worker_store.newest_builds(connection)
+    by_build: dict[Build | None, list[str]] = collections.defaultdict(list)
+    for name, hardware, threads in connection.execute(select(*targets.c["name", "hardware", "threads"])):
+        build = worker_store.current_build(fleet, hardware, threads, asked) if asked else newest.get(hardware)
+        by_build[build].append(name)
+
+    def is_accepted(build: Build | None) -> Any:
+        return (of.c.build == build.name) | of.c.edition.in_(list(build.editions.values())) if build else true()
+
+    return or_(false(), *(of.c.target.in_(names) & is_accepted(build) for build, names in by_build.items()))
 
 
 def _conditions(connection: Connection, which: ResultFilter) -> list[ColumnElement[bool]]:
@@ -93,9 +98,11 @@ def _conditions(connection: Connection, which: ResultFilter) -> list[ColumnEleme
         (directions, problems.c.direction.in_(directions)),
         (types, problems.c.type.in_(types)),
         (which.text, problems.c.descriptor.icontains(which.text, autoescape=True)),
+        (which.HasField("search"), search.matches(which.search)),
     )
     of_target = _given(
         (which.hardware_classes, in_classes(targets.c.hardware, which.hardware_classes)),
+        (which.targets, targets.c.name.in_(which.targets)),
         (which.threads, targets.c.threads == which.threads),
         (which.HasField("cold_weights"), targets.c.cold_weights == which.cold_weights),
     )
@@ -121,7 +128,8 @@ def _given(*conditions: tuple[object, ColumnElement[bool]]) -> list[ColumnElemen
 
 
 def import_results(database: Database, measured: Sequence[tuple[Answer, Winner]]) -> int:
-    """Each answer comes with the message to store for it. Returns how many were later than the stored winner."""
+    """Each answer comes with the message to store for it. Returns how many became winners."""
+    measured = [(answer, winner) for answer, winner in measured if not answer.restricted]
     answers = [answer for answer, _ in measured]
     toolchains = (answer.toolchain for answer in answers if answer.toolchain)
     catalog = Catalog((answer.problem for answer in answers), (answer.target for answer in answers), toolchains)
@@ -131,15 +139,19 @@ def import_results(database: Database, measured: Sequence[tuple[Answer, Winner]]
         )
         for answer, winner in measured
     ]
-    rows.sort(key=lambda row: row["measured_at"])
-    latest = {(row["key"], row["target"], row["build"]): row for row in rows}
-    stored = select(*results.c["key", "target", "build", "measured_at"])
+    best = {(row["key"], row["target"], row["build"]): row for row in sorted(rows, key=_merit)}
+    stored = select(*results.c["key", "target", "build", "disturbed", "measured_at"]).where(IS_WINNER)
     with database.write() as connection:
         catalog.store(connection)
-        for key, target, build, at in connection.execute(stored.where(results.c.key.in_(catalog.problems))).all():
-            if (key, target, build) in latest and latest[key, target, build]["measured_at"] <= at:
-                del latest[key, target, build]
-        if latest:
-            winners.make_way(connection, list(latest.values()))
-            connection.execute(insert(results), list(latest.values()))
-    return len(latest)
+        for winner in connection.execute(stored.where(results.c.key.in_(catalog.problems))).mappings().all():
+            place = winner["key"], winner["target"], winner["build"]
+            if place in best and _merit(best[place]) <= _merit(winner):
+                del best[place]
+        if best:
+            winners.make_way(connection, list(best.values()))
+            connection.execute(insert(results), list(best.values()))
+    return len(best)
+
+
+def _merit(row: Mapping[Any, Any]) -> tuple[bool, float]:
+    return not row["disturbed"], row["measured_at"]

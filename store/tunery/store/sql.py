@@ -1,10 +1,11 @@
 """The little that SQLite and PostgreSQL spell differently. Nothing uses RETURNING, which SQLite lacks before 3.35."""
 
 import functools
+import json
 from typing import Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
-from sqlalchemy import Connection, Double, Insert, Table, dialects
+from sqlalchemy import ColumnElement, Connection, Double, Insert, Table, Text, TypeDecorator, bindparam, dialects
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
@@ -25,6 +26,36 @@ def _now_in_postgresql(*_: Any, **__: Any) -> str:
 
 
 NOW = _Now()
+
+
+class _Texts(TypeDecorator[list[str]]):
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: list[str] | None, _: object) -> str:
+        return json.dumps(value)
+
+
+class _IsOneOf(FunctionElement[bool]):
+    inherit_cache = True
+
+
+@compiles(_IsOneOf, "sqlite")
+def _is_one_of_in_sqlite(element: _IsOneOf, compiler: Any, **options: Any) -> str:
+    column, values = (compiler.process(each, **options) for each in element.clauses)
+    return f"{column} IN (SELECT value FROM json_each({values}))"
+
+
+@compiles(_IsOneOf, "postgresql")
+def _is_one_of_in_postgresql(element: _IsOneOf, compiler: Any, **options: Any) -> str:
+    column, values = (compiler.process(each, **options) for each in element.clauses)
+    return f"{column} = ANY(ARRAY(SELECT json_array_elements_text(CAST({values} AS JSON))))"
+
+
+def is_one_of(column: ColumnElement[str], parameter: str) -> ColumnElement[bool]:
+    """Takes its list as one parameter, so the statement is prepared once. `in_` makes a new one for every length."""
+    return _IsOneOf(column, bindparam(parameter, type_=_Texts))
+
 
 # One row of a result. SQLAlchemy 2.0 and 2.1 disagree on how to spell its type.
 Row = Any

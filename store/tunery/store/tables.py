@@ -19,9 +19,10 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
 )
 
-SCHEMA_REVISION = "0001"
+SCHEMA_REVISION = "0002"
 
 QUEUED, RUNNING, DONE, FAILED, CANCELLED = "queued", "running", "done", "failed", "cancelled"
 
@@ -44,6 +45,11 @@ def _required(name: str, *details: Any, **options: Any) -> Column[Any]:
 
 def _partial_index(*columns: Any, where: Any, unique: bool = False) -> Index:
     return Index(None, *columns, unique=unique, sqlite_where=where, postgresql_where=where)
+
+
+def _only_solvers() -> Column[Any]:
+    """The ids that a request named, sorted, a line each. Empty for all solvers."""
+    return _required("only_solvers", Text, server_default="")
 
 
 def _similarity() -> list[Column[Any]]:
@@ -91,6 +97,7 @@ workers = Table(
     _required("hardware", Text, index=True),
     _required("threads", Integer),
     _required("build", Text),
+    _required("lists_solvers", Boolean, server_default=false()),  # only such a worker can keep to some of them
     _required("state", Text),
     Column("server", Text),  # the private server that it belongs to
     _required("started_at", Double),
@@ -108,6 +115,7 @@ tasks = Table(
     _required("hardware", Text),
     _required("threads", Integer),
     _required("build", Text),  # workers of other builds leave it alone while one of this build is live
+    _only_solvers(),
     _required("priority", Integer),
     _required("state", Text),
     _required("attempt", Integer, default=0),
@@ -120,7 +128,7 @@ tasks = Table(
     Column("ended_at", Double),
     Index(None, "key", "target", "ended_at"),
 )
-_partial_index(tasks.c.key, tasks.c.target, where=tasks.c.ended_at.is_(None), unique=True)
+_partial_index(tasks.c.key, tasks.c.target, tasks.c.only_solvers, where=tasks.c.ended_at.is_(None), unique=True)
 _partial_index(tasks.c.worker_id, where=tasks.c.worker_id.is_not(None), unique=True)
 Index("ix_tasks_queue", tasks.c.state, tasks.c.hardware, tasks.c.priority.desc(), tasks.c.id)
 
@@ -157,7 +165,10 @@ results = Table(
     _required("key", Text, ForeignKey("problems.key"), index=True),
     _required("target", Text, ForeignKey("targets.name")),
     _required("build", Text, index=True),
-    _required("superseded", Boolean, default=False),  # the only column that ever changes
+    _required("edition", Text, server_default=""),  # see builds.py; that of the last worker to uphold it, if any did
+    _required("superseded", Boolean, default=False),  # from the start, for one that never was a winner
+    _required("disturbed", Boolean, server_default=false()),
+    _only_solvers(),
     Column("task_id", _Id, ForeignKey("tasks.id"), unique=True),
     _required("solver", Text),
     _required("config", Text),
@@ -204,6 +215,7 @@ entries = Table(
     _required("calls", BigInteger),
     _required("seconds", Double),
     _required("force", Boolean),
+    Column("edition", Text),  # the caller's, for the problem's op
     Column("task_id", _Id, ForeignKey("tasks.id"), index=True),
     Column("result_id", _Id, ForeignKey("results.id")),
     Column("outcome", Text),  # null until it ends

@@ -11,7 +11,7 @@ from sqlalchemy import ARRAY, Connection, bindparam, case, delete, exists, func,
 
 from tunery.primitives import wire
 from tunery.proto.dispatch_pb2 import Lease
-from tunery.proto.results_pb2 import Choice, Target, Trial, TrialStatus, Worker
+from tunery.proto.results_pb2 import Choice, Target, Trial, TrialStatus
 from tunery.proto.tuning_pb2 import StoredTrial
 from tunery.store import leases
 from tunery.store.database import Database
@@ -19,6 +19,7 @@ from tunery.store.errors import NotFound
 from tunery.store.paging import Page
 from tunery.store.sql import NOW, timestamp
 from tunery.store.tables import attempts, entries, targets, tasks, trials, workers
+from tunery.store.workers import build_in
 
 _CORRECT = "correct"
 _STATUS_NAMES = {status: wire.enum_name(TrialStatus, status) for status in TrialStatus.values()}
@@ -128,7 +129,7 @@ def known(database: Database, claim: leases.Claim, most: int, most_bytes: int) -
     own: list[Trial] = []
     others: list[Trial] = []
     for task_id, _, _, message, host, build in sorted(kept):
-        counts = (host, build) == (claim.host, claim.build) and (task_id == claim.task_id or not claim.force)
+        counts = (host, build) == (claim.host, claim.build.name) and (task_id == claim.task_id or not claim.force)
         (own if counts else others).append(Trial.FromString(message))
     return own, others
 
@@ -157,7 +158,7 @@ def list_trials(database: Database, page: Page, which: Filter) -> tuple[list[Sto
             trial=Trial.FromString(row.message),
             key=row.key,
             target=Target.FromString(row.target_message),
-            toolchain=Worker.FromString(row.worker_message).toolchain,
+            toolchain=wire.toolchain_to_proto(build_in(row.worker_message).toolchain),
             worker=row.name,
             task_id=row.task_id,
             attempt=row.attempt,

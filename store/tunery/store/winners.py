@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, select, union_all, update
 
-from tunery.primitives import wire
+from tunery.primitives import builds, wire
+from tunery.primitives.builds import Build
 from tunery.primitives.problem import Problem
 from tunery.primitives.target import Target
 from tunery.proto.results_pb2 import Winner
 from tunery.store.database import Database
 from tunery.store.similarity import Place, distance, place_of
+from tunery.store.sql import is_one_of
 from tunery.store.tables import IS_WINNER, misses, results, targets
 
 _SCANNED_PER_SIDE = 24
@@ -19,14 +21,22 @@ _SCANNED_PER_SIDE = 24
 _OTHER_BUILD = 1.0
 _OTHER_CACHE_STATE = 0.5
 
-_OF_TARGET = select(results.c.key, results.c.build, results.c.measured_at, results.c.message).where(
-    IS_WINNER, results.c.target == bindparam("target")
-)
+
+class Stored(NamedTuple):
+    key: str
+    build: str
+    edition: str
+    disturbed: bool
+    measured_at: float
+    message: bytes  # a `Winner`
+
+
+_OF_TARGET = select(*results.c[Stored._fields]).where(IS_WINNER, results.c.target == bindparam("target"))
 _OF_KEY = _OF_TARGET.where(results.c.key == bindparam("key"))
-_OF_KEYS = _OF_TARGET.where(results.c.key.in_(bindparam("keys", expanding=True)))
+_OF_KEYS = _OF_TARGET.where(is_one_of(results.c.key, "keys"))
 
 _OF_FAMILY = (
-    select(*results.c["key", "target", "build", "sizes", "variant", "message"])
+    select(*results.c["key", "target", "build", "edition", "sizes", "variant", "message"])
     .where(IS_WINNER, results.c.hardware == bindparam("hardware"), results.c.family == bindparam("family"))
     .limit(_SCANNED_PER_SIDE)
 )
@@ -47,21 +57,21 @@ _SUPERSEDE = (
 _FORGET_MISS = delete(misses).where(misses.c.key == bindparam("of_key"), misses.c.target == bindparam("of_target"))
 
 
-def find(database: Database, keys: Sequence[str], target: Target) -> dict[str, dict[str, bytes]]:
-    """For each key that has winners, the serialized `Winner` of each build, the latest first."""
+def find(database: Database, keys: Sequence[str], target: Target) -> dict[str, list[Stored]]:
+    """For each key that has winners, that of each build: the undisturbed first, and then the latest."""
     with database.read() as connection:
         if len(keys) == 1:
             rows = connection.execute(_OF_KEY, {"target": target.name, "key": keys[0]}).all()
         else:
             rows = connection.execute(_OF_KEYS, {"target": target.name, "keys": keys}).all()
-    found: dict[str, dict[str, bytes]] = {}
-    for key, build, _, message in sorted(rows, key=lambda row: -row[2]):
-        found.setdefault(key, {})[build] = message
+    found: dict[str, list[Stored]] = {}
+    for winner in sorted(map(Stored._make, rows), key=lambda winner: (winner.disturbed, -winner.measured_at)):
+        found.setdefault(winner.key, []).append(winner)
     return found
 
 
 def nearest(
-    database: Database, problem: Problem, target: Target, build: str, count: int, within: float = math.inf
+    database: Database, problem: Problem, target: Target, build: Build, count: int, within: float = math.inf
 ) -> list[Winner]:
     """Winners with distinct choices for other problems or targets of this hardware class, the nearest first."""
     place = place_of(problem)
@@ -70,9 +80,10 @@ def nearest(
         rows = connection.execute(_AROUND, where).all()
     itself = problem.key, target.name
     ranked = []
-    for key, target_name, its_build, sizes, variant, message, threads, cold_weights in rows:
+    for key, target_name, its_build, edition, sizes, variant, message, threads, cold_weights in rows:
         apart = distance(place, sizes, variant) + abs(math.log2(threads / target.threads))
-        apart += (its_build != build) * _OTHER_BUILD + (cold_weights != target.cold_weights) * _OTHER_CACHE_STATE
+        apart += (not build.accepts(its_build, edition)) * _OTHER_BUILD
+        apart += (cold_weights != target.cold_weights) * _OTHER_CACHE_STATE
         if apart <= within and (key, target_name) != itself:
             ranked.append((apart, key != problem.key, message))
     found: list[Winner] = []
@@ -87,11 +98,15 @@ def nearest(
 
 def result_row(problem: Mapping[Any, Any], target: str, hardware: str, winner: Winner) -> dict[str, Any]:
     """`problem` is its row in the catalog."""
+    toolchain = wire.toolchain_from_proto(winner.toolchain)
+    lineup = dict(winner.solvers) or builds.implied_lineup(toolchain.solver_set, problem["op"])
     return {
         "key": problem["key"],
         "target": target,
         "hardware": hardware,
-        "build": wire.build_of(wire.toolchain_from_proto(winner.toolchain)),
+        "build": builds.build_of(toolchain),
+        "edition": builds.edition_of(toolchain, problem["op"], lineup),
+        "disturbed": winner.disturbed,
         "solver": winner.choice.solver,
         "config": wire.choice_from_proto(winner.choice).config_text,
         "seconds": winner.seconds,

@@ -4,9 +4,10 @@ import collections
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, case, select, update
+from sqlalchemy import Connection, bindparam, case, func, select, update
 
 from tunery.primitives import wire
+from tunery.primitives.builds import Build
 from tunery.primitives.target import Hardware
 from tunery.proto.results_pb2 import Worker, WorkerState
 from tunery.store.catalog import Catalog, in_classes
@@ -32,14 +33,14 @@ _HEARD = (
 class Live(NamedTuple):
     hardware: str
     threads: int
-    build: str
+    build: Build
 
 
 def announce(database: Database, worker: Worker, patience: float, server: str | None = None) -> None:
     """The worker counts as lost after `patience` seconds of silence. `server` is the private one that it is for."""
-    toolchain = wire.toolchain_from_proto(worker.toolchain)
+    build = wire.build_from_proto(worker.toolchain)
     hardware = wire.hardware_from_proto(worker.hardware).name
-    fixed = {"host": worker.host, "hardware": hardware, "threads": worker.threads, "build": wire.build_of(toolchain)}
+    fixed = {"host": worker.host, "hardware": hardware, "threads": worker.threads, "build": build.name}
     changing = {
         "name": worker.name or worker.host,
         "state": wire.enum_name(WorkerState, worker.state) or LIVE,
@@ -50,9 +51,10 @@ def announce(database: Database, worker: Worker, patience: float, server: str | 
         if connection.execute(_HEARD, heard).rowcount:
             return
     with database.write() as connection:
-        Catalog(some_toolchains=[toolchain]).store(connection)
+        Catalog(some_toolchains=[build.toolchain]).store(connection)
         times = dict.fromkeys(("started_at", "seen_at", "lost_at"), connection.scalar(select(NOW)))
-        insert_new(connection, workers, [{"id": worker.id, "server": server, **fixed, **changing, **times}])
+        first = {"id": worker.id, "server": server, "lists_solvers": bool(build.solvers)}
+        insert_new(connection, workers, [{**first, **fixed, **changing, **times}])
         if not connection.execute(_HEARD, heard).rowcount:
             raise Conflict(f"the id {worker.id} belongs to a worker with another host, class, thread count or build")
 
@@ -81,18 +83,34 @@ def list_workers(
 
 def live(connection: Connection, server: str | None = None) -> list[Live]:
     """The fleet's live workers and those of the private `server`, the newest first."""
-    query = select(*workers.c[Live._fields]).where(IS_LIVE, IN_FLEET | (workers.c.server == server))
-    return [Live(*row) for row in connection.execute(query.order_by(workers.c.started_at.desc()))]
+    query = select(*workers.c["hardware", "threads", "message"]).where(IS_LIVE, IN_FLEET | (workers.c.server == server))
+    rows = connection.execute(query.order_by(workers.c.started_at.desc()))
+    return [Live(hardware, threads, build_in(message)) for hardware, threads, message in rows]
+
+
+def build_in(message: bytes) -> Build:
+    """Of a stored worker."""
+    return wire.build_from_proto(Worker.FromString(message).toolchain)
+
+
+def newest_builds(connection: Connection) -> dict[str, Build]:
+    """For each hardware class, that of the last worker to start."""
+    last = (
+        select(workers.c.hardware, func.max(workers.c.started_at).label("at")).group_by(workers.c.hardware).subquery()
+    )
+    is_last = (workers.c.hardware == last.c.hardware) & (workers.c.started_at == last.c.at)
+    rows = connection.execute(select(workers.c.hardware, workers.c.message).join(last, is_last))
+    return {hardware: build_in(message) for hardware, message in rows}
 
 
 def serving(some: Iterable[Live], hardware: str, threads: int) -> list[Live]:
     return [worker for worker in some if worker.hardware == hardware and worker.threads >= threads]
 
 
-def current_build(fleet: Iterable[Live], hardware: str, threads: int, asked: str) -> str:
+def current_build(fleet: Iterable[Live], hardware: str, threads: int, asked: Build) -> Build:
     """The build that tuning would measure with: the caller's, unless only workers of other builds can do it."""
     builds = [worker.build for worker in serving(fleet, hardware, threads)]
-    return asked if asked in builds or not builds else builds[0]
+    return asked if not builds or any(build.name == asked.name for build in builds) else builds[0]
 
 
 def resolve_classes(database: Database, names: Sequence[str], every_live: bool) -> dict[Hardware, int]:

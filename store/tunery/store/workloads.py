@@ -11,14 +11,14 @@ from sqlalchemy import ColumnElement, Connection, func, select
 from tunery.primitives import wire
 from tunery.primitives.wire import fields
 from tunery.proto.problems_pb2 import Problem
-from tunery.proto.results_pb2 import Target, Winner, Worker
+from tunery.proto.results_pb2 import Target, Worker
 from tunery.proto.tuning_pb2 import ListWorkloadsRequest, ListWorkloadsResponse, State, Workload
+from tunery.store import results as result_store
 from tunery.store import workers as worker_store
 from tunery.store.database import Database
 from tunery.store.errors import NotFound
 from tunery.store.misses import JOB_NAME
 from tunery.store.paging import Page
-from tunery.store.results import current_build
 from tunery.store.sql import Row, as_dict
 from tunery.store.standings import Item, Measured, Measurements
 from tunery.store.tables import (
@@ -47,7 +47,7 @@ _NEWEST = select(func.max(jobs.c.id)).where(_HAS_NAME).group_by(jobs.c.name)
 
 def list_workloads(database: Database, request: ListWorkloadsRequest, server: str | None) -> ListWorkloadsResponse:
     """`server` is the private one that asks."""
-    asked = wire.build_of(wire.toolchain_from_proto(request.toolchain)) if request.HasField("toolchain") else None
+    asked = wire.build_from_proto(request.toolchain) if request.HasField("toolchain") else None
     page = Page(min(request.page_size or _MAX_PAGE_SIZE, _MAX_PAGE_SIZE), request.page_token)
     part_count = fields.number("parts", request.parts, 0, MAX_PARTS)
     chosen = jobs.c.id == request.job_id if request.job_id else jobs.c.id.in_(_NEWEST)
@@ -55,7 +55,7 @@ def list_workloads(database: Database, request: ListWorkloadsRequest, server: st
         rows, token = page.after(connection, select(*jobs.c["id", "name"]).where(chosen), jobs.c.id, descending=True)
         if request.job_id and not rows:
             raise NotFound(f"there is no job {request.job_id}")
-        is_current = results.c.build == current_build(connection, asked, bool(server))
+        is_current = result_store.is_current(connection, asked, bool(server))
         found = [_workload(connection, job, is_current, part_count) for job in rows]
         fleet = worker_store.live(connection, server)
     for standing in itertools.chain.from_iterable(workload.targets for workload in found):
@@ -93,16 +93,13 @@ def _items(connection: Connection, job_id: int, ops: Mapping[str, str]) -> dict[
 
 
 def _winners(connection: Connection, keys: Any, is_current: ColumnElement[bool]) -> dict[str, dict[str, Measured]]:
-    """By target and key: the current winner, or else the latest."""
-    query = select(*results.c["target", "key", "id"], is_current, results.c.message, *results.c[Measured._fields[3:]])
+    """By target and key: the one that a lookup gives."""
+    query = select(*results.c["target", "key", "id"], is_current, *results.c[Measured._fields[2:]])
     found: dict[str, dict[str, Measured]] = collections.defaultdict(dict)
     rows = connection.execute(query.where(IS_WINNER, results.c.key.in_(keys)).order_by(results.c.measured_at)).all()
-    for target, key, number, current, message, *columns in rows:
-        winner, earlier = (
-            Measured(number, current, Winner.FromString(message).disturbed, *columns),
-            found[target].get(key),
-        )
-        if not earlier or winner.is_current >= earlier.is_current:
+    for target, key, *columns in rows:
+        winner, earlier = Measured(*columns), found[target].get(key)
+        if not earlier or (winner.is_current, not winner.disturbed) >= (earlier.is_current, not earlier.disturbed):
             found[target][key] = winner
     return found
 

@@ -14,6 +14,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from tunery.native.kernel import Kernel, build_kernel
+from tunery.native.plugins import load_plugins
 from tunery.native.registry import find_solver
 from tunery.primitives.errors import Error, InvalidConfig
 from tunery.primitives.problem import Problem
@@ -21,7 +22,6 @@ from tunery.primitives.results import Choice
 from tunery.primitives.target import Target
 from tunery.workers.check import required_bytes
 from tunery.workers.devices.device import Device
-from tunery.workers.plugins import load_plugins
 from tunery.workers.timing import Burst, Timer, time_burst
 
 Entrant = Choice | str  # one of tunery's configs, or a way to call the baseline library

@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from tunery.native.registry import toolchain
+from tunery.native.registry import is_current, local_build
 from tunery.primitives import wire
 from tunery.primitives.errors import Error
 from tunery.proto import dispatch_pb2, results_pb2
@@ -60,7 +60,7 @@ class Worker:
         self._peaks: dict[str, float] = {}
         self._heartbeat_seconds = 1.0
         self._id, self._host = uuid.uuid4().hex, socket.gethostname()
-        self._toolchain = wire.toolchain_to_proto(toolchain(device.hardware.device))
+        self._build = local_build(device.hardware.device)
         self._name = name or f"{self._host}:{os.getpid()}"
 
     def run(self, engine: Engine) -> None:
@@ -105,6 +105,9 @@ class Worker:
         number = assignment.lease.task_id
         try:
             task = _task_of(assignment)
+            if assignment.doubted_id and self._upholds(assignment.doubted, task):
+                _log.info("task %d: no solver that changed applies to %s", number, task.problem)
+                return {"upheld": assignment.doubted_id}
             with device_lock(self._device.lock_names, self._check_waiting):
                 self._peaks = self._process.peaks(self._device.threads)
                 outcome = tune(task, self._process, attempt.report)
@@ -128,6 +131,9 @@ class Worker:
             if (incumbent_spread := spread(outcome.incumbent.samples)) is not None:
                 winner.incumbent_spread = incumbent_spread
         return {"winner": winner}
+
+    def _upholds(self, winner: results_pb2.Winner, task: Task) -> bool:
+        return is_current(wire.answer_from_proto(winner, task.problem, task.target), self._build)
 
     def _finish(self, attempt: Attempt, outcome: dict[str, Any]) -> None:
         deadline = float("inf")
@@ -186,7 +192,7 @@ class Worker:
             host=self._host,
             hardware=wire.hardware_to_proto(self._device.hardware),
             threads=self._device.threads,
-            toolchain=self._toolchain,
+            toolchain=wire.build_to_proto(self._build),
             peak_gflops=self._peaks,
             cores=sorted(os.sched_getaffinity(0)),
             state=results_pb2.WORKER_STATE_DRAINING if self.draining else results_pb2.WORKER_STATE_LIVE,
@@ -202,4 +208,5 @@ def _task_of(assignment: dispatch_pb2.Assignment) -> Task:
         [wire.choice_from_proto(choice) for choice in assignment.similar],
         [wire.trial_from_proto(trial) for trial in assignment.own_trials],
         [wire.trial_from_proto(trial) for trial in assignment.other_trials],
+        tuple(assignment.solvers),
     )

@@ -7,12 +7,12 @@ from pathlib import Path
 import threadpoolctl
 
 from tunery.native.machine import local_target, team_cpus
+from tunery.native.plugins import load_plugins
 from tunery.transport.channel import Endpoint
 from tunery.workers.cores import parse_cores, pin_process
 from tunery.workers.devices.registry import open_device
 from tunery.workers.link import Link
 from tunery.workers.loop import Engine, LongPoll, Worker
-from tunery.workers.plugins import load_plugins
 
 
 def run_worker(

@@ -1,5 +1,6 @@
 """To and from the messages of `tunery.v1`. Whatever comes from a message is validated, and a fault is an `Error`."""
 
+from tunery.primitives.builds import build_of
 from tunery.primitives.wire.fields import InvalidMessage, enum_name, enum_number
 from tunery.primitives.wire.problems import problem_from_proto, problem_to_proto
 from tunery.primitives.wire.results import (
@@ -15,7 +16,8 @@ from tunery.primitives.wire.results import (
     trial_to_proto,
 )
 from tunery.primitives.wire.targets import (
-    build_of,
+    build_from_proto,
+    build_to_proto,
     hardware_from_proto,
     hardware_to_proto,
     target_from_proto,
@@ -30,7 +32,9 @@ __all__ = [
     "answer_from_result",
     "answer_to_proto",
     "answer_to_result",
+    "build_from_proto",
     "build_of",
+    "build_to_proto",
     "check_winner",
     "choice_from_proto",
     "choice_to_proto",

@@ -12,7 +12,13 @@ from tunery.primitives.target import Target
 from tunery.primitives.wire import fields
 from tunery.primitives.wire.fields import InvalidMessage
 from tunery.primitives.wire.problems import problem_from_proto, problem_to_proto
-from tunery.primitives.wire.targets import target_from_proto, target_to_proto, toolchain_from_proto, toolchain_to_proto
+from tunery.primitives.wire.targets import (
+    MAX_SOLVERS,
+    target_from_proto,
+    target_to_proto,
+    toolchain_from_proto,
+    toolchain_to_proto,
+)
 from tunery.proto import results_pb2
 
 MAX_PARAMETERS = 64
@@ -108,6 +114,8 @@ def answer_to_proto(answer: Answer) -> results_pb2.Winner:
         layouts=answer.layouts,
         microseconds=answer.microseconds or 0.0,
         disturbed=answer.disturbed,
+        solvers=answer.solvers,
+        restricted=answer.restricted,
         toolchain=toolchain_to_proto(answer.toolchain) if answer.toolchain else None,
         **{name: getattr(answer, name) for name in _TIMES + _AMOUNTS + _NAMES},
     )
@@ -133,6 +141,7 @@ def _measured(message: results_pb2.Winner) -> dict[str, Any]:
     layouts = {fields.name("a tensor", name): fields.name("a layout", tag) for name, tag in message.layouts.items()}
     microseconds = fields.number("a winner's microseconds", message.microseconds, _LEAST_MICROSECONDS)
     measured: dict[str, Any] = {"layouts": layouts, "microseconds": microseconds, "disturbed": message.disturbed}
+    measured["solvers"], measured["restricted"] = _lineup(message), message.restricted
     for name in filter(message.HasField, _TIMES + _AMOUNTS):
         measured[name] = fields.number(name, getattr(message, name), _LEAST_MICROSECONDS if name in _TIMES else 0)
     fields.number("incumbent_microseconds", message.incumbent_microseconds)
@@ -146,6 +155,12 @@ def _measured(message: results_pb2.Winner) -> dict[str, Any]:
         fields.number("the nanoseconds of measured_at", message.measured_at.nanos, 0, 999_999_999)
         measured["measured_at"] = message.measured_at.ToDatetime(UTC)
     return measured
+
+
+def _lineup(message: results_pb2.Winner) -> dict[str, int]:
+    revisions = message.solvers
+    fields.number("the number of a winner's solvers", len(revisions), 0, MAX_SOLVERS)
+    return {fields.name("a solver", solver): fields.number("a revision", revisions[solver]) for solver in revisions}
 
 
 def answer_to_result(answer: Answer) -> results_pb2.Result:

@@ -1,12 +1,18 @@
 """Hardware classes, targets and toolchains as messages."""
 
 import dataclasses
+import functools
 
+from tunery.primitives.builds import Build, SolverEntry
 from tunery.primitives.target import Hardware, Target, Toolchain
 from tunery.primitives.wire import fields
 from tunery.proto import results_pb2
 
 MAX_THREADS = 1024
+MAX_SOLVERS = 1000
+
+_MAX_OPS = 200
+_MAX_TOOLCHAIN_BYTES = 1 << 18
 
 
 def hardware_to_proto(hardware: Hardware) -> results_pb2.Hardware:
@@ -47,6 +53,31 @@ def toolchain_from_proto(message: results_pb2.Toolchain) -> Toolchain:
     )
 
 
-def build_of(toolchain: Toolchain) -> str:
-    """What toolchains share if their timings stand for each other. A winner of another build is stale."""
-    return f"{toolchain.solver_set} {toolchain.compiler} {toolchain.compiler_version.partition('.')[0]}"
+def build_to_proto(build: Build) -> results_pb2.Toolchain:
+    message = toolchain_to_proto(build.toolchain)
+    for solver in build.solvers:
+        message.solvers.add(id=solver.id, revision=solver.revision, ops=solver.ops)
+    return message
+
+
+def build_from_proto(message: results_pb2.Toolchain) -> Build:
+    serialized = message.SerializeToString()
+    fields.number("the bytes of a toolchain", len(serialized), 0, _MAX_TOOLCHAIN_BYTES)
+    return _build(serialized)
+
+
+@functools.lru_cache(maxsize=64)  # every lookup brings one, and a fleet has few
+def _build(serialized: bytes) -> Build:
+    message = results_pb2.Toolchain.FromString(serialized)
+    fields.number("the number of solvers", len(message.solvers), 0, MAX_SOLVERS)
+    solvers = tuple(
+        SolverEntry(
+            fields.name("a solver", solver.id),
+            fields.number("a revision", solver.revision),
+            tuple(fields.name("an op", op) for op in solver.ops),
+        )
+        for solver in message.solvers
+    )
+    build = Build(toolchain_from_proto(message), solvers)
+    fields.number("the number of ops", len(build.lineups), 0, _MAX_OPS)
+    return build
