@@ -59,7 +59,7 @@ class KernelProcess:
         They are measured again and again, since even a moment that looks calm can make them too low.
         """
         known = self._peaks.setdefault(threads, {})
-        if time.monotonic() >= self._peaks_expire.get(threads, 0):
+        if time.monotonic() >= self._peaks_expire.get(threads, 0) and not self._is_crowded():
             self.recover()
             if self._child is None:
                 self._prepare("ready")
@@ -97,11 +97,14 @@ class KernelProcess:
     def time(self, entrant: Entrant, patience: float, seconds: float, best: float, keep: Collection[Entrant]) -> Burst:
         self.recover()
         burst: Burst = self._request(patience, "time", entrant, seconds, best, keep)
-        return dataclasses.replace(burst, crowded=True) if self._crowd and self._crowd.is_crowded() else burst
+        return dataclasses.replace(burst, crowded=True) if self._is_crowded() else burst
 
     def baseline(self, beside: Choice) -> tuple[str, list[str]] | None:
         self.recover()
         return cast(tuple[str, list[str]] | None, self._request(_SETUP_PATIENCE, "baseline", beside))
+
+    def _is_crowded(self) -> bool:
+        return self._crowd is not None and self._crowd.is_crowded()
 
     def _crowd_meter(self, threads: int) -> CrowdMeter:
         assert self._child is not None
@@ -160,7 +163,7 @@ class KernelProcess:
         """Returns the exit status."""
         if self._child is None:
             return 0
-        (process, connection), self._child, self._loaded = self._child, None, False
+        (process, connection), self._child, self._loaded, self._crowd = self._child, None, False, None
         with process, connection:
             process.kill()
         return process.returncode
