@@ -28,6 +28,10 @@ _MIOPEN = (
     "MIOpen(HIP): Command [LogCmdConvolution] ./bin/MIOpenDriver conv -n {batch} -c 64 -H 56 -W 56 -k 64 -y 3 -x 3 "
     "-p 1 -q 1 -u 1 -v 1 -l 1 -j 1 -m conv -g 1 -F 1 -t 1\n"
 )
+_MKL = (
+    "MKL_VERBOSE SGEMM(T,N,768,{rows},768,0x7ffe845196a0,{address:#x},768,0x556f7c8a1640,768,0x7ffe845196c0,"
+    "0x556f81ab4240,768) 31.82us CNR:OFF Dyn:1 FastMM:1 TID:0  NThr:2\n"
+)
 
 
 def _layer(batch: object, dtype: str = "f32", stamp: str = "", time: float = 0.25) -> str:
@@ -50,6 +54,7 @@ def _distinct(dtype: str) -> Iterator[str]:
 KINDS: dict[str, Callable[[], Iterator[str]]] = {
     "model": _model,
     "miopen": lambda: itertools.repeat("".join(_MIOPEN.format(batch=index % 200 + 1) for index in range(4000))),
+    "mkl": lambda: itertools.repeat("".join(_MKL.format(rows=i % 200 + 1, address=2**46 + i) for i in range(4000))),
     "other-output": lambda: itertools.repeat("step 7: loss 0.693\n" * 1000 + _layer(1)),
     "huge-line": lambda: itertools.repeat("=" * 2**20),
     "distinct-skipped": lambda: _distinct("f64"),

@@ -150,7 +150,12 @@ def test_results_of_tunable_op_that_went_through_a_spreadsheet(dialect):
     rows = ["Validator,PT_VERSION,2.6.0", *(line for line, _ in GEMMS if "TunableOp" in line)]
     saved = io.StringIO()
     csv.writer(saved, **dialect).writerows([cell.replace(".", ",") for cell in row.split(",")] for row in rows)
-    assert parse(saved.getvalue()) == parse("\n".join(rows))
+    assert parse(saved.getvalue()) == parse(saved.getvalue().upper()) == parse("\n".join(rows))
+
+
+def test_a_row_of_tunable_op_whose_operator_is_damaged_is_listed():
+    workload = parse("GemmTunableOp_float_TN,tn_96_20_48\nfirst layer,tn_96_21_48")
+    assert (len(workload), [entry.line for entry in workload.skipped]) == (1, [2])
 
 
 @pytest.mark.parametrize(
