@@ -9,7 +9,7 @@ from tunery.primitives.errors import InvalidProblem
 from tunery.readers.collector import Collector
 from tunery.readers.decodings import MAX_CALL, Decodings
 from tunery.readers.decodings import Decoded as Decoded
-from tunery.readers.reader import LineReader, Source
+from tunery.readers.reader import LineReader, Source, has_word
 
 # A pipe, a redirection, another command or a comment. Without a blank, `|` is in a pattern and `#` in a flag.
 SHELL_SUFFIX = re.compile(r"\s[|&#]|\s[12]?>|;(?=\s|$)|`")
@@ -49,7 +49,7 @@ class CommandReader(LineReader):
         return start.start() if start else None
 
     def concerns(self, block: str) -> bool:
-        return bool(self._command) or self.program in block
+        return bool(self._command) or has_word(block, self.program)
 
     def read_line(self, number: int, line: str) -> bool:
         start = self.find(line)

@@ -94,7 +94,7 @@ class MIOpenReader(FlagReader):
         return 0 if "LogCmdFind" in prefix else 1  # a search for the best algorithm is not a run
 
     def concerns(self, block: str) -> bool:
-        return super().concerns(block) or not self.in_log or "\nconv" in f"\n{block}"
+        return super().concerns(block) or not self.in_log or block.startswith("conv") or "\nconv" in block
 
     def find(self, line: str) -> int | None:
         if self.program in line:

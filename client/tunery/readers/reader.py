@@ -21,6 +21,11 @@ class Source:
     is_remote: bool = False  # sent by someone else, who may neither open files nor ask for much work
 
 
+def has_word(block: str, word: str) -> bool:
+    """Looks for the word's capitals first: logs have few, and a search for one letter is many times as fast."""
+    return all(letter in block for letter in word if letter.isupper()) and word in block
+
+
 class LineReader(ABC):
     """Reads one input's lines of one syntax into a collector. `in_log` says that a program wrote the input."""
 

@@ -8,13 +8,14 @@ from tunery.readers import values
 from tunery.readers.collector import Collector
 from tunery.readers.decodings import MAX_CALL, Decoded, Decodings
 from tunery.readers.gemm.call import UNSHOWN_FACTORS, Gemm, Matrix, is_transposed
-from tunery.readers.reader import LineReader, Source
+from tunery.readers.reader import LineReader, Source, has_word
 
 _MARK = "MKL_VERBOSE"
 _START = re.compile(r"\s+\w+(?:\(|\s*$)")
 _CALL = re.compile(r"\s+(\w+\([^()]*\))\s*([0-9]{1,12}(?:[.,][0-9]{1,9})?) ?([num]?s)\b")
 _WRAPPED_REST = re.compile(r"[\w,{}()]+(?: [0-9.,]*[num]?)?")
-_ADDRESS = re.compile(r"\b(?:0x[0-9a-fA-F]+|[0-9A-F]{16})\b")  # the second as Windows prints it
+_ADDRESS = re.compile(r"0x[0-9a-fA-F]+")
+_WINDOWS_ADDRESS = re.compile(r"\b[0-9A-F]{16}\b")
 _HIDDEN = "0x..."
 _MILLISECONDS = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3}
 
@@ -54,7 +55,7 @@ class MKLReader(LineReader):
         self._held, self._first_line, self._last_line = "", 0, 0  # a call that ended too soon
 
     def concerns(self, block: str) -> bool:
-        return bool(self._held) or _MARK in block
+        return bool(self._held) or has_word(block, _MARK)
 
     def read_line(self, number: int, line: str) -> bool:
         if self._held and self._continues(number, line):
@@ -71,7 +72,7 @@ class MKLReader(LineReader):
     def finish(self) -> None:
         held, self._held = self._held, ""
         if held and self.in_log:
-            self._decodings.count(self._first_line, _ADDRESS.sub(_HIDDEN, held.strip()), _cut_short, context="cut")
+            self._decodings.count(self._first_line, _without_addresses(held.strip()), _cut_short, context="cut")
 
     def _continues(self, number: int, line: str) -> bool:
         if number == self._last_line + 1 and _MARK not in line and len(self._held) <= MAX_CALL:
@@ -86,10 +87,15 @@ class MKLReader(LineReader):
         return False
 
     def _count(self, number: int, text: str) -> bool:
-        if call := _CALL.match(text.replace("(nil)", "0x0")):
+        if call := _CALL.match(text.replace("(nil)", "0")):
             milliseconds = float(call[2].replace(",", ".")) * _MILLISECONDS[call[3]]
-            self._decodings.count(number, _ADDRESS.sub(_HIDDEN, call[1]), _decode, milliseconds=milliseconds)
+            self._decodings.count(number, _without_addresses(call[1]), _decode, milliseconds=milliseconds)
         return bool(call)
+
+
+def _without_addresses(call: str) -> str:
+    """They are all that differs between the repeats of a call."""
+    return (_ADDRESS if "0x" in call else _WINDOWS_ADDRESS).sub(_HIDDEN, call)
 
 
 def _cut_short(call: str) -> list[Decoded]:

@@ -8,7 +8,7 @@ from tunery.readers import values
 from tunery.readers.collector import Collector
 from tunery.readers.decodings import MAX_CALL, Decoded, Decodings
 from tunery.readers.gemm.call import UNSHOWN_FACTORS, Gemm, Matrix, is_transposed
-from tunery.readers.reader import LineReader, Source
+from tunery.readers.reader import LineReader, Source, has_word
 
 _MARK = "TunableOp_"
 _HEAD = 2**10  # a file whose letter case was changed shows it within this many characters
@@ -29,7 +29,7 @@ class TunableOpReader(LineReader):
         self._has_rows = False
 
     def concerns(self, block: str) -> bool:
-        self._has_rows = self._has_rows or _MARK in block or _MARK.lower() in block[:_HEAD].lower()
+        self._has_rows = self._has_rows or has_word(block, _MARK) or _MARK.lower() in block[:_HEAD].lower()
         return self.in_log and self._has_rows
 
     def read_line(self, number: int, line: str) -> bool:
