@@ -8,6 +8,7 @@ import platform
 import subprocess
 import sys
 import textwrap
+from argparse import Namespace
 
 import pytest
 from hypothesis import given
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 
 from tests.readers.gemm_lines import GEMMS, HIPBLASLT, LINEAR, LOGGED_HIPBLASLT, ROCBLAS, mkl
 from tests.readers.verbose_lines import RELU
+from tunery.cli.inputs import read_inputs
 from tunery.primitives.errors import InvalidProblem
 from tunery.primitives.matmul import Matmul
 from tunery.readers import parse
@@ -151,6 +153,11 @@ def test_results_of_tunable_op_that_went_through_a_spreadsheet(dialect):
     saved = io.StringIO()
     csv.writer(saved, **dialect).writerows([cell.replace(".", ",") for cell in row.split(",")] for row in rows)
     assert parse(saved.getvalue()) == parse(saved.getvalue().upper()) == parse("\n".join(rows))
+
+
+def test_a_row_on_the_command_line_is_not_taken_for_a_file():
+    arguments = Namespace(inputs=["GemmTunableOp_float_TN,tn_96_20_48,Default,0.011"], op=None, dim=[])
+    assert list(read_inputs(arguments)) == [matmul(LINEAR)]
 
 
 def test_a_row_of_tunable_op_whose_operator_is_damaged_is_listed():

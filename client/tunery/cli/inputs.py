@@ -13,7 +13,7 @@ from tunery.primitives.errors import InvalidProblem
 from tunery.primitives.workload import Skipped, Workload
 
 _SKIPPED_SHOWN = 10
-_SHAPE = re.compile(r"[a-z]{0,3}\d", re.IGNORECASE)
+_SHAPE_OR_ROW = re.compile(r"[a-z]{0,3}\d|\w+TunableOp_\w+,", re.IGNORECASE)
 _SUFFIX = re.compile(r"\.[a-z]{2,5}$", re.IGNORECASE)
 
 
@@ -52,9 +52,9 @@ def _read(given: str, op: str | None, dimensions: dict[str, int]) -> Workload:
 
 
 def _names_a_file(given: str) -> bool:
-    """Also a file that is missing, so that the error says so. A descriptor is a bare shape or has several words."""
+    """Also a file that is missing, so that the error says so. A descriptor is a shape, a row or several words."""
     if os.path.exists(given):  # noqa: PTH110 (Path.exists raises for a long descriptor)
         return True
     if len(given.split()) == 1:
-        return not _SHAPE.match(given) or bool(_SUFFIX.search(given))
+        return not _SHAPE_OR_ROW.match(given) or bool(_SUFFIX.search(given))
     return " -" not in f" {given}" and bool(_SUFFIX.search(given))
