@@ -33,6 +33,7 @@ lint: $(VENV)/tools.stamp
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	PYTHON=$(PYTHON) proto/generate_stubs --check
+	$(BIN)/python native/tools/generate_params.py --check
 	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
 
 format: $(VENV)/tools.stamp

@@ -17,13 +17,13 @@ BoxGrid small_boxes(const Extents& size) {
 
 }  // namespace
 
-BiasGradient::BiasGradient(const Params& params, int threads)
-    : slot_(int(params["slot"].integer())),
+BiasGradient::BiasGradient(const BiasGradientParams& params, int threads)
+    : slot_(int(params.slot)),
       threads_(threads),
-      type_(params["type"].dtype()),
-      view_(params["diff_dst"]),
-      channels_(params["channels"].integer()),
-      grid_(small_boxes(to_extents(params["positions"]))) {}
+      type_(params.type),
+      view_(params.diff_dst),
+      channels_(params.channels),
+      grid_(small_boxes(params.positions)) {}
 
 Index BiasGradient::part_floats() const { return round_up(channels_, kChannels) + kPositions * kChannels; }
 

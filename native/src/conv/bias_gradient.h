@@ -2,12 +2,13 @@
 #pragma once
 
 #include "geometry/convolution.h"
+#include "params/gradient.h"
 
 namespace tunery::TUNERY_ISA {
 
 class BiasGradient {
  public:
-  BiasGradient(const Params& params, int threads);
+  BiasGradient(const BiasGradientParams& params, int threads);
 
   Index scratch_bytes() const;
   void run(Addresses tensors, char* scratch) const;

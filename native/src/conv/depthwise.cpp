@@ -1,5 +1,6 @@
 // Depthwise convolution over channels-last tensors, sliding along the width. A run of outputs stays in registers and
 // each input is loaded once for all the taps that meet it, where the direct kernel would load it once per tap.
+#include "params/depthwise.h"
 #include "conv/epilogue.h"
 #include "conv/weights.h"
 #include "geometry/thread_grid.h"
@@ -84,18 +85,18 @@ Slide find_slide(DType type, const Axis& width, Index outputs) {
 
 class Depthwise : public Kernel {
  public:
-  Depthwise(const Params& params, const Params& config)
-      : conv_(params["convolution"]),
-        epilogue_(conv_, params["attributes"]),
-        weights_(conv_, params["attributes"], kLanes),
-        run_(config["run"].integer()),
+  explicit Depthwise(const DepthwiseParams& params)
+      : conv_(params.convolution),
+        epilogue_(conv_, params.attributes),
+        weights_(conv_, params.attributes, kLanes),
+        run_(params.run),
         slide_(find_slide(conv_.src.type, conv_.axes[3], run_)),
-        ahead_(config["packing"].text() == "ahead"),
+        ahead_(params.packing == Packing::ahead),
         fused_(epilogue_.is_short() && (conv_.dst.type == DType::f32 || conv_.dst.type == conv_.src.type)),
         vectors_(ceil_div(conv_.out_channels, kLanes)),
-        block_vectors_(std::min(vectors_, config["block_vectors"].integer())),
+        block_vectors_(std::min(vectors_, params.block_vectors)),
         vector_bytes_(conv_.taps() * kVecBytes),
-        threads_(config, conv_.axes[0].output * conv_.axes[2].output, config["block_rows"].integer(), vectors_,
+        threads_(params.threads, params.grid, conv_.axes[0].output * conv_.axes[2].output, params.block_rows, vectors_,
                  block_vectors_) {
     weights_at_ = layout_.add(ahead_ ? 0 : block_vectors_ * vector_bytes_);
     slab_at_ = layout_.add(ahead_ ? 0 : weights_.scratch_bytes());
@@ -183,8 +184,6 @@ class Depthwise : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_depthwise(const Params& params) {
-  return std::make_unique<Depthwise>(params, params["config"]);
-}
+std::unique_ptr<Kernel> make_kernel(const DepthwiseParams& params) { return std::make_unique<Depthwise>(params); }
 
 }  // namespace tunery::TUNERY_ISA

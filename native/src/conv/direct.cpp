@@ -2,6 +2,7 @@
 //
 // Threads form a grid over boxes of rows and panels of columns. Each walks its share in blocks; within a block, one
 // chunk of one panel of the weights stays in L1 while the box's rows stream past it.
+#include "params/direct.h"
 #include "conv/epilogue.h"
 #include "conv/panels.h"
 #include "conv/staging.h"
@@ -13,28 +14,29 @@ namespace {
 
 class Direct : public Kernel {
  public:
-  Direct(const Params& params, const Params& config)
-      : conv_(params["convolution"]),
-        dot_(parse_dot(config["dot"].text())),
-        microkernel_(config, dot_, conv_.depthwise),
-        epilogue_(conv_, params["attributes"]),
-        src_zero_points_(Coefficients::optional(params["attributes"], "src_zero_points")),
-        stager_(conv_.src, dot_, src_zero_points_, config),
+  explicit Direct(const DirectParams& params)
+      : conv_(params.convolution),
+        dot_(parse_dot(params.tile.dot)),
+        microkernel_(params.tile, dot_, conv_.depthwise),
+        epilogue_(conv_, params.attributes),
+        src_zero_points_(params.attributes.src_zero_points),
+        stager_(conv_.src, dot_, src_zero_points_, params.staging),
         width_(microkernel_.width()),
-        panels_(conv_, params["attributes"], config, dot_, width_),
-        grid_(conv_.outputs(), to_extents(config["box"])),
+        panels_(conv_, params.attributes, params.panels, dot_, width_),
+        grid_(conv_.outputs(), params.box),
         scheduler_(conv_, grid_),
-        staged_(config["staged"].flag()),
+        staged_(params.staged),
         fused_(epilogue_.fits_in_registers(dot_)),
-        rows_outer_(config["rows_outer"].flag()),
-        prefetch_weights_(config["prefetch"].text() == "weights"),
-        prefetch_source_(config["prefetch"].text() == "source" && !staged_),
-        threads_(config, conv_.batch_count() * conv_.groups * grid_.count(), 1, panels_.count(), panels_.per_block()),
+        rows_outer_(params.rows_outer),
+        prefetch_weights_(params.prefetch == Prefetch::weights),
+        prefetch_source_(params.prefetch == Prefetch::source && !staged_),
+        threads_(params.threads, params.grid, conv_.batch_count() * conv_.groups * grid_.count(), 1, panels_.count(),
+                 panels_.per_block()),
         tap_words_(ceil_div(conv_.in_channels, elements_per_word(dot_))),
         words_(tap_words_ * conv_.taps()),
-        chunk_words_(config["chunk_words"].integer()),
+        chunk_words_(params.chunk_words),
         chunks_(ceil_div(words_, chunk_words_)) {
-    plan_addressing(config["stage_padding"].integer() * kCacheLine);
+    plan_addressing(params.staging.padding_lines * kCacheLine);
     plan_scratch();
   }
 
@@ -197,6 +199,6 @@ class Direct : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_direct(const Params& params) { return std::make_unique<Direct>(params, params["config"]); }
+std::unique_ptr<Kernel> make_kernel(const DirectParams& params) { return std::make_unique<Direct>(params); }
 
 }  // namespace tunery::TUNERY_ISA

@@ -6,6 +6,7 @@
 #include "conv/weights.h"
 #include "core/memory.h"
 #include "isa/convert.h"
+#include "params/gradient.h"
 
 namespace tunery::TUNERY_ISA {
 namespace {
@@ -27,11 +28,11 @@ void interleave_rows(const Block& from, Index partner, Index rows, Index columns
 
 class DirectGradient : public WeightGradient {
  public:
-  DirectGradient(const Params& params, const Params& config)
-      : WeightGradient(params, [](const Convolution& conv, const Params&) { return conv.taps(); }),
-        grid_(conv_.outputs(), to_extents(config["box"])),
-        staged_(config["staged"].flag()),
-        prefetch_(config["prefetch"].flag()) {
+  explicit DirectGradient(const DirectGradientParams& params)
+      : WeightGradient(params.gradient, int(params.threads), Convolution(params.gradient.convolution).taps()),
+        grid_(conv_.outputs(), params.box),
+        staged_(params.staged),
+        prefetch_(params.prefetch) {
     const Extents extent = in_words(grid_.extent()), reach = in_words(conv_.reach({{}, grid_.extent()}).count);
     const Index pitch = odd_lines(conv_.depthwise ? block_panels_ * width_ : block_channels_);
     a_pitches_ = staged_ ? dense_strides(reach, pitch) : conv_.src.strides;
@@ -174,8 +175,8 @@ class DirectGradient : public WeightGradient {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_direct_gradient(const Params& params) {
-  return std::make_unique<DirectGradient>(params, params["config"]);
+std::unique_ptr<Kernel> make_kernel(const DirectGradientParams& params) {
+  return std::make_unique<DirectGradient>(params);
 }
 
 }  // namespace tunery::TUNERY_ISA

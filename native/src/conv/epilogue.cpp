@@ -26,51 +26,39 @@ void finish_rows(const Output& out, const float* from, Index pitch, Index rows, 
 
 }  // namespace
 
-Epilogue::Epilogue(const Convolution& conv, const Params& attributes)
+Epilogue::Epilogue(const Convolution& conv, const AttributesParams& attributes)
     : conv_(conv),
       dst_(conv.dst),
-      raw_(attributes["raw"].flag()),
-      src_scale_(Coefficients::optional(attributes, "src_scales")),
-      weights_scales_(Coefficients::optional(attributes, "weights_scales")),
-      bias_(Coefficients::optional(attributes, "bias")),
-      dst_scales_(Coefficients::optional(attributes, "dst_scales")),
-      dst_zero_points_(Coefficients::optional(attributes, "dst_zero_points")) {
+      raw_(attributes.raw),
+      src_scale_(attributes.src_scales),
+      weights_scales_(attributes.weights_scales),
+      bias_(attributes.bias),
+      dst_scales_(attributes.dst_scales),
+      dst_zero_points_(attributes.dst_zero_points) {
   if (raw_) dst_.type = DType::f32;  // The bits of s32 sums pass through unchanged.
-  for (const Params& step : attributes["post_ops"].items()) steps_.push_back(parse_step(step));
+  for (const PostOpParams& post_op : attributes.post_ops)
+    post_ops_.push_back({post_op.step, std::optional<View>(post_op.operand)});
   recognize_short_chain();
 }
 
-Epilogue::Step Epilogue::parse_step(const Params& params) {
-  Step step;
-  if (!params.has("operand")) {
-    step.activation.emplace(params);
-    return step;
-  }
-  const std::string names[] = {"add", "sub", "mul", "div", "min", "max", "sum"};
-  step.combine = Combine(std::find(std::begin(names), std::end(names), params["algorithm"].text()) - names);
-  step.operand.emplace(params["operand"]);
-  if (step.combine == Combine::sum) step.scale = params["scale"].real(), step.zero_point = params["zero_point"].real();
-  return step;
-}
-
 void Epilogue::recognize_short_chain() {
-  auto step = steps_.begin();
-  if (step != steps_.end() && step->operand && (step->combine == Combine::add || step->combine == Combine::sum)) {
+  auto step = post_ops_.begin();
+  if (step != post_ops_.end() && step->operand && (step->combine == Combine::add || step->combine == Combine::sum)) {
     const View& view = *step->operand;
     if (step->zero_point == 0 && view.type == dst_.type && view.channels_adjacent() && view.strides == dst_.strides &&
         view.batch_strides == dst_.batch_strides)
       addend_ = &*step++;
   }
-  if (step != steps_.end() && step->activation && step->activation->scale == 1) {
-    const Activation& activation = *step->activation;
-    const bool clip = activation.algorithm == Activation::Algorithm::clip;
-    if (clip || (activation.algorithm == Activation::Algorithm::relu && activation.alpha == 0)) {
+  if (step != post_ops_.end() && step->activation && step->activation->scale == 1) {
+    const ActivationParams& activation = *step->activation;
+    const bool clip = activation.algorithm == ActivationAlgorithm::clip;
+    if (clip || (activation.algorithm == ActivationAlgorithm::relu && activation.alpha == 0)) {
       least_ = activation.alpha;
       most_ = clip ? activation.beta : kInfinity;
       ++step;
     }
   }
-  short_chain_ = step == steps_.end() && dst_.channels_adjacent();
+  short_chain_ = step == post_ops_.end() && dst_.channels_adjacent();
   // Saturating to u8 is a relu already.
   if (dst_.type == DType::u8 && !dst_scales_ && !dst_zero_points_ && least_ <= 0) least_ = -kInfinity;
 }
@@ -133,9 +121,9 @@ void Epilogue::finish(Addresses tensors, Index entry, const Box& box, Range chan
   if (columns.bias)
     scale_and_shift(values, count, width, channels.size(), columns.scale ? columns.scale + first : nullptr,
                     columns.bias + first);
-  for (const Step& step : steps_) {
+  for (const PostOp& step : post_ops_) {
     if (step.activation) {
-      step.activation->apply(values, count);
+      apply_activation(*step.activation, values, count);
       continue;
     }
     const View& operand = *step.operand;
@@ -162,29 +150,6 @@ void Epilogue::finish_short_chain(const Output& output, const Box& box, Index co
                                                         block.row_stride * size_of(output.type));
                    });
                  });
-}
-
-void Epilogue::combine(const Step& step, float* values, const float* operand, Index count) {
-  const auto each = [&](auto operation) {
-    for (Index at = 0; at < count; at += kLanes) store(values + at, operation(load(values + at), load(operand + at)));
-  };
-  const Vec scale = broadcast(step.scale), zero_point = broadcast(step.zero_point);
-  switch (step.combine) {
-    case Combine::add:
-      return each([](Vec a, Vec b) { return a + b; });
-    case Combine::sub:
-      return each([](Vec a, Vec b) { return a - b; });
-    case Combine::mul:
-      return each([](Vec a, Vec b) { return a * b; });
-    case Combine::div:
-      return each([](Vec a, Vec b) { return a / b; });
-    case Combine::min:
-      return each([](Vec a, Vec b) { return a != a ? a : min(a, b); });
-    case Combine::max:
-      return each([](Vec a, Vec b) { return a != a ? a : max(a, b); });
-    case Combine::sum:
-      return each([&](Vec a, Vec b) { return fma(b - zero_point, scale, a); });
-  }
 }
 
 }  // namespace tunery::TUNERY_ISA

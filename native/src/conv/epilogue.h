@@ -2,14 +2,14 @@
 // rounding. The common chains run on the tile's registers; the rest run on a block of f32 while it is still in cache.
 #pragma once
 
-#include "eltwise/activation.h"
+#include "eltwise/step.h"
 #include "gemm/microkernel.h"
 
 namespace tunery::TUNERY_ISA {
 
 class Epilogue {
  public:
-  Epilogue(const Convolution& conv, const Params& attributes);
+  Epilogue(const Convolution& conv, const AttributesParams& attributes);
 
   // The per-column values of a range of dst's channels, gathered once for all rows.
   struct Columns {
@@ -31,16 +31,10 @@ class Epilogue {
               const Extents& extent, Index width, float* spare) const;
 
  private:
-  enum class Combine { add, sub, mul, div, min, max, sum };
-  struct Step {
-    std::optional<Activation> activation;
+  struct PostOp : StepParams {
     std::optional<View> operand;
-    Combine combine = Combine::sum;
-    float scale = 1, zero_point = 0;
   };
 
-  static Step parse_step(const Params& params);
-  static void combine(const Step& step, float* values, const float* operand, Index count);
   void recognize_short_chain();
   void finish_short_chain(const Output& output, const Box& box, Index columns, const float* values,
                           const Extents& pitches) const;
@@ -49,11 +43,11 @@ class Epilogue {
   View dst_;
   bool raw_;
   std::optional<Coefficients> src_scale_, weights_scales_, bias_, dst_scales_, dst_zero_points_;
-  std::vector<Step> steps_;
+  std::vector<PostOp> post_ops_;
   // A short chain is at most one addend that is laid out like dst, then at most a relu or clip, into adjacent channels.
   bool short_chain_ = false;
   float least_ = -kInfinity, most_ = kInfinity;
-  const Step* addend_ = nullptr;
+  const PostOp* addend_ = nullptr;
 };
 
 }  // namespace tunery::TUNERY_ISA

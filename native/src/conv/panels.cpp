@@ -4,18 +4,17 @@
 
 namespace tunery::TUNERY_ISA {
 
-Panels::Panels(const Convolution& conv, const Params& attributes, const Params& config, Dot dot, Index width)
+Panels::Panels(const Convolution& conv, const AttributesParams& attributes, const PanelsParams& params, Dot dot,
+               Index width)
     : conv_(conv),
       dot_(dot),
       reader_(conv, attributes, width),
-      packing_(config["packing"].text() == "ahead"      ? Packing::ahead
-               : config["packing"].text() == "each_run" ? Packing::each_run
-                                                        : Packing::none),
+      packing_(params.packing),
       width_(width),
       count_(ceil_div(conv.out_channels, width)),
-      per_block_(std::min(count_, config["block_panels"].integer())),
+      per_block_(std::min(count_, params.per_block)),
       panel_bytes_(conv.taps() * ceil_div(conv.in_channels, elements_per_word(dot)) * width * 4 +
-                   config["panel_padding"].integer() * kCacheLine),
+                   params.padding_lines * kCacheLine),
       matrices_(conv.groups),
       matrix_strides_(conv.batch.size()) {
   for (std::size_t axis = conv.batch.size(); axis-- > 0;)

@@ -4,13 +4,13 @@
 
 #include "conv/weights.h"
 #include "gemm/microkernel.h"
+#include "params/direct.h"
 
 namespace tunery::TUNERY_ISA {
 
 class Panels {
  public:
-  // Reads `packing`, `block_panels` and `panel_padding` from the config.
-  Panels(const Convolution& conv, const Params& attributes, const Params& config, Dot dot, Index width);
+  Panels(const Convolution& conv, const AttributesParams& attributes, const PanelsParams& params, Dot dot, Index width);
 
   Index count() const { return count_; }
   Index per_block() const { return per_block_; }
@@ -43,8 +43,6 @@ class Panels {
   }
 
  private:
-  enum class Packing { ahead, each_run, none };
-
   // Without packing, a last panel that ends inside a vector is packed all the same.
   Index own_panels() const { return packing_ == Packing::each_run ? per_block_ : packing_ == Packing::none; }
   void pack(Addresses tensors, Index entry, Index group, Range panels, char* to, char* scratch) const;

@@ -47,13 +47,10 @@ void narrow_rows(const float* from, const float* offsets, Index rows, Index colu
 
 }  // namespace
 
-Stager::Stager(const View& src, Dot dot, const std::optional<Coefficients>& zero_points, const Params& config)
+Stager::Stager(const View& src, Dot dot, const std::optional<Coefficients>& zero_points, const StagingParams& params)
     : src_(src), dot_(dot), zero_points_(dot == Dot::u8s8 ? std::nullopt : zero_points) {
-  if (config.has("spread"))
-    group_in_ = config["spread"]["in"].integer(), group_out_ = config["spread"]["out"].integer();
-  if (!config.has("unfolded")) return;
-  leading_padding_ = config["unfolded"]["leading_padding"].integer();
-  row_length_ = config["unfolded"]["row_length"].integer();
+  if (params.spread) group_in_ = params.spread->in_channels, group_out_ = params.spread->out_channels;
+  if (params.unfold) leading_padding_ = params.unfold->leading_padding, row_length_ = params.unfold->row_length;
 }
 
 void Stager::stage(Addresses tensors, char* base, const Box& box, Range channels, char* to,

@@ -4,15 +4,15 @@
 
 #include "gemm/dot.h"
 #include "geometry/convolution.h"
+#include "params/direct.h"
 
 namespace tunery::TUNERY_ISA {
 
 class Stager {
  public:
   // Zero points are subtracted, except for u8s8, which only shifts s8 up by 128 and leaves the rest to its caller.
-  // With `unfolded` in the config, a position's channels are a whole window along the width; see Form.unfolded.
-  // With `spread`, `channels` are out channels, and a position holds [in channel][out channel]; see Form.as_depthwise.
-  Stager(const View& src, Dot dot, const std::optional<Coefficients>& zero_points, const Params& config);
+  // With `spread`, `channels` are out channels, and a position holds [in channel][out channel].
+  Stager(const View& src, Dot dot, const std::optional<Coefficients>& zero_points, const StagingParams& params);
 
   // `pitches` count bytes. Each position's channels are zero-padded to a whole word.
   void stage(Addresses tensors, char* base, const Box& box, Range channels, char* to, const Extents& pitches) const;

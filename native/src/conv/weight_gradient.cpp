@@ -4,21 +4,21 @@
 
 namespace tunery::TUNERY_ISA {
 
-WeightGradient::WeightGradient(const Params& params, Index (*rows_per_channel)(const Convolution&, const Params&))
-    : conv_(params["convolution"]),
-      dot_(parse_dot(params["config"]["dot"].text())),
-      microkernel_(params["config"], dot_, conv_.depthwise),
+WeightGradient::WeightGradient(const WeightGradientParams& params, int threads, Index rows_per_channel)
+    : conv_(params.convolution),
+      dot_(parse_dot(params.tile.dot)),
+      microkernel_(params.tile, dot_, conv_.depthwise),
       width_(microkernel_.width()),
       panels_(ceil_div(conv_.out_channels, width_)),
-      block_channels_(std::min(conv_.in_channels, params["config"]["block_channels"].integer())),
-      block_panels_(std::min(panels_, params["config"]["block_panels"].integer())),
-      threads_(int(params["config"]["threads"].integer())),
-      splits_(params["config"]["splits"].integer()),
-      rows_per_channel_(rows_per_channel(conv_, params["config"])),
+      block_channels_(std::min(conv_.in_channels, params.block_channels)),
+      block_panels_(std::min(panels_, params.block_panels)),
+      threads_(threads),
+      splits_(params.splits),
+      rows_per_channel_(rows_per_channel),
       channel_blocks_(ceil_div(conv_.in_channels, block_channels_)),
       column_blocks_(ceil_div(panels_, block_panels_)),
       tasks_(conv_.groups * channel_blocks_ * column_blocks_) {
-  if (params.has("bias_gradient")) bias_.emplace(params["bias_gradient"], threads_);
+  if (params.bias) bias_.emplace(*params.bias, threads_);
 }
 
 // An unsplit task is finished at once, so its sums are only the thread's own.

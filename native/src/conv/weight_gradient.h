@@ -20,7 +20,7 @@ class WeightGradient : public Kernel {
   };
 
   // Each in channel has `rows_per_channel` rows of sums.
-  WeightGradient(const Params& params, Index (*rows_per_channel)(const Convolution&, const Params& config));
+  WeightGradient(const WeightGradientParams& params, int threads, Index rows_per_channel);
 
   // Sums over these units of the reduction, of which there is at least one. Panels are panel_floats() apart in `sums`.
   virtual void accumulate(Addresses tensors, const Task& task, Range units, float* sums, char* scratch) const = 0;

@@ -61,15 +61,15 @@ void store_weights(const Slab& slab, const WeightsView& view, Addresses tensors,
                 });
 }
 
-WeightsReader::WeightsReader(const Convolution& conv, const Params& attributes, Index max_width)
+WeightsReader::WeightsReader(const Convolution& conv, const AttributesParams& attributes, Index max_width)
     : view_(conv.weights),
       taps_(conv.taps()),
       in_channels_(conv.in_channels),
       out_channels_(conv.out_channels),
       max_width_(max_width),
       slab_channels_(std::min<Index>(taps_ == 1 ? 64 : 16, round_up(in_channels_, 4))),
-      scales_(Coefficients::optional(attributes, "dequantize_scales")),
-      zero_points_(Coefficients::optional(attributes, "weights_zero_points")) {}
+      scales_(attributes.dequantize_scales),
+      zero_points_(attributes.weights_zero_points) {}
 
 Slab WeightsReader::read_slab(Addresses tensors, Index offset, Index group, Range channels, Range columns,
                               float* scratch) const {

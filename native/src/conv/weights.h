@@ -20,7 +20,7 @@ struct Slab {
 class WeightsReader {
  public:
   // `attributes` may have `weights_zero_points` and `dequantize_scales`, which are applied as the weights are read.
-  WeightsReader(const Convolution& conv, const Params& attributes, Index max_width);
+  WeightsReader(const Convolution& conv, const AttributesParams& attributes, Index max_width);
 
   // In channels per slab, a multiple of every word's size.
   Index slab_channels() const { return slab_channels_; }

@@ -6,6 +6,8 @@
 #include <string>
 #include <type_traits>
 
+#include "params/dtype.h"
+
 namespace tunery {
 
 using Index = std::int64_t;
@@ -13,17 +15,8 @@ using Index = std::int64_t;
 constexpr Index ceil_div(Index value, Index divisor) { return (value + divisor - 1) / divisor; }
 constexpr Index round_up(Index value, Index multiple) { return ceil_div(value, multiple) * multiple; }
 
-enum class DType { f32, bf16, f16, s32, s8, u8 };
-
 constexpr Index size_of(DType type) {
   return type == DType::f32 || type == DType::s32 ? 4 : type == DType::bf16 || type == DType::f16 ? 2 : 1;
-}
-
-inline DType parse_dtype(const std::string& name) {
-  const char* const names[] = {"f32", "bf16", "f16", "s32", "s8", "u8"};
-  for (int i = 0; i < 6; ++i)
-    if (name == names[i]) return DType(i);
-  throw std::invalid_argument("unknown type " + name);
 }
 
 template <DType T>

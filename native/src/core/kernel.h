@@ -1,11 +1,10 @@
-// What every native kernel implements. A kernel is planned once from Params and is immutable afterwards, so any
+// What every native kernel implements. A kernel is planned once from its params and is immutable afterwards, so any
 // number of threads may run it at once, each with its own scratch memory.
 #pragma once
 
 #include <memory>
-#include <string>
 
-#include "core/params.h"
+#include "core/dtype.h"
 
 namespace tunery {
 
@@ -25,17 +24,5 @@ class Kernel {
   virtual Index scratch_bytes() const { return 0; }
   virtual void run(Addresses tensors, const char* packed, char* scratch) const = 0;
 };
-
-// Each is defined by isa/registry.cpp. No kernel source may have a static initializer that runs code, because all
-// instruction sets are loaded on every machine.
-namespace portable {
-std::unique_ptr<Kernel> make_kernel(const std::string& name, const Params& params);
-}
-namespace avx2 {
-std::unique_ptr<Kernel> make_kernel(const std::string& name, const Params& params);
-}
-namespace avx512 {
-std::unique_ptr<Kernel> make_kernel(const std::string& name, const Params& params);
-}
 
 }  // namespace tunery

@@ -1,46 +1,21 @@
-// The one Python module: plan a kernel by name, pack its weights, bind it to addresses, call it.
+// The one Python module: plan a kernel, pack its weights, bind it to addresses, call it.
 // It trusts its arguments; tunery.native checks every config and array first.
 #include <omp.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include <algorithm>
 #include <cstring>
 
 #include "core/cpu.h"
 #include "core/kernel.h"
 #include "core/memory.h"
+#include "core/plan.h"
 #include "core/program.h"
 
 namespace py = pybind11;
 
 namespace tunery {
 namespace {
-
-Params to_params(py::handle value) {
-  if (value.is_none()) return Params();
-  if (py::isinstance<py::int_>(value)) return Params(value.cast<Index>());
-  if (py::isinstance<py::float_>(value)) return Params(value.cast<double>());
-  if (py::isinstance<py::str>(value)) return Params(value.cast<std::string>());
-  const bool is_record = py::isinstance<py::dict>(value);
-  std::vector<Params> items;
-  std::vector<std::string> names;
-  for (py::handle item : value) {
-    if (is_record) names.push_back(item.cast<std::string>());
-    items.push_back(to_params(is_record ? py::object(value[item]) : py::reinterpret_borrow<py::object>(item)));
-  }
-  return Params(std::move(items), std::move(names));
-}
-
-std::shared_ptr<Kernel> plan(const std::string& isa, const std::string& name, const py::dict& params) {
-  const auto isas = supported_isas();
-  if (!std::count(isas.begin(), isas.end(), isa)) throw std::invalid_argument("this processor cannot run " + isa);
-  auto* make_kernel = portable::make_kernel;
-#ifdef __x86_64__
-  if (isa != "portable") make_kernel = isa == "avx2" ? avx2::make_kernel : avx512::make_kernel;
-#endif
-  return make_kernel(name, to_params(params));
-}
 
 std::vector<char*> to_pointers(const std::vector<std::uintptr_t>& addresses) {
   std::vector<char*> pointers;

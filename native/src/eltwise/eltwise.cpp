@@ -5,23 +5,22 @@
 #include "core/parallel.h"
 #include "eltwise/lines.h"
 #include "isa/streaming.h"
+#include "params/eltwise.h"
 
 namespace tunery::TUNERY_ISA {
 namespace {
 
 class Eltwise : public Kernel {
  public:
-  explicit Eltwise(const Params& params)
-      : activation_(params["activation"]),
-        pass_(!params["backward"].flag()  ? Pass::forward
-              : params["from_dst"].flag() ? Pass::backward_from_dst
-                                          : Pass::backward),
-        loop_(params["table"].flag() ? table_loop(activation_.algorithm, pass_)
-                                     : formula_loop(activation_.algorithm, pass_, params["type"].dtype())),
-        bytes_(params["bytes"].integer()),
-        prefetch_(params["prefetch"].integer()),
-        streaming_(params["streaming"].flag()),
-        threads_(int(params["threads"].integer())) {
+  explicit Eltwise(const EltwiseParams& params)
+      : activation_(params.activation),
+        pass_(params.direction),
+        loop_(params.table ? table_loop(activation_.algorithm, pass_)
+                           : formula_loop(activation_.algorithm, pass_, params.type)),
+        bytes_(params.bytes),
+        prefetch_(params.prefetch),
+        streaming_(params.streaming),
+        threads_(int(params.threads)) {
     if (!loop_) throw std::invalid_argument("this activation has no such loop");
   }
 
@@ -52,7 +51,7 @@ class Eltwise : public Kernel {
     std::memcpy(dst, values, bytes);
   }
 
-  Activation activation_;
+  ActivationParams activation_;
   Pass pass_;
   LineLoop loop_;
   Index bytes_, prefetch_;
@@ -62,6 +61,6 @@ class Eltwise : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_eltwise(const Params& params) { return std::make_unique<Eltwise>(params); }
+std::unique_ptr<Kernel> make_kernel(const EltwiseParams& params) { return std::make_unique<Eltwise>(params); }
 
 }  // namespace tunery::TUNERY_ISA

@@ -6,7 +6,7 @@
 
 namespace tunery::TUNERY_ISA {
 
-using Algorithm = Activation::Algorithm;
+using Algorithm = ActivationAlgorithm;
 
 // gelu_tanh(x) = x * logistic(x * (kGeluLinear + kGeluCubic * x^2))
 constexpr float kGeluLinear = 1.59576912f, kGeluCubic = kGeluLinear * 0.044715f;

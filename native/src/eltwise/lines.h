@@ -3,10 +3,9 @@
 
 #include "core/memory.h"
 #include "eltwise/activation.h"
+#include "params/eltwise.h"
 
 namespace tunery::TUNERY_ISA {
-
-enum class Pass { forward, backward, backward_from_dst };
 
 struct Lines {
   const char* src;
@@ -21,9 +20,9 @@ struct Lines {
 using LineLoop = void (*)(Lines);
 
 // Evaluates to f32 precision.
-LineLoop formula_loop(Activation::Algorithm algorithm, Pass pass, DType type);
+LineLoop formula_loop(ActivationAlgorithm algorithm, Pass pass, DType type);
 // Evaluates to bf16 precision, from tables in AVX-512 registers. Null where there is no such table.
-LineLoop table_loop(Activation::Algorithm algorithm, Pass pass);
+LineLoop table_loop(ActivationAlgorithm algorithm, Pass pass);
 
 template <Pass P>
 inline void prefetch_inputs(const Lines& lines, Index at) {

@@ -7,6 +7,7 @@
 #include "gemm/dot.h"
 #include "gemm/output.h"
 #include "geometry/schedule.h"
+#include "params/gemm.h"
 
 namespace tunery::TUNERY_ISA {
 
@@ -61,13 +62,12 @@ const TileTable& diagonal_tiles();
 
 class Microkernel {
  public:
-  // Reads `tile_rows` and `tile_vectors`.
-  Microkernel(const Params& config, Dot dot, bool diagonal)
+  Microkernel(const TileParams& tile, Dot dot, bool diagonal)
       : table_(diagonal ? diagonal_tiles()
                         : with_dot(dot, [](auto d) -> const TileTable& { return dense_tiles<decltype(d)::value>(); })),
         dot_(dot),
-        rows_(int(config["tile_rows"].integer())),
-        vectors_(int(config["tile_vectors"].integer())) {
+        rows_(int(tile.rows)),
+        vectors_(int(tile.vectors)) {
     if (vectors_ < 1 || vectors_ > kMaxVectors || rows_ < 1 || rows_ > max_rows(vectors_))
       throw std::invalid_argument("no such register tile");
     rows_ = std::min(rows_, max_rows(vectors_, dot));

@@ -3,6 +3,7 @@
 #include "core/memory.h"
 #include "core/parallel.h"
 #include "gemm/dot.h"
+#include "params/gemm.h"
 
 namespace tunery::TUNERY_ISA {
 namespace {
@@ -10,10 +11,8 @@ namespace {
 // Performs `instructions` multiply-adds on each thread.
 class Peak : public Kernel {
  public:
-  explicit Peak(const Params& params)
-      : dot_(parse_dot(params["dot"].text())),
-        threads_(int(params["threads"].integer())),
-        steps_(params["instructions"].integer() / kChains) {}
+  explicit Peak(const PeakParams& params)
+      : dot_(parse_dot(params.dot)), threads_(int(params.threads)), steps_(params.instructions / kChains) {}
 
   Index scratch_bytes() const override { return threads_ * kCacheLine; }
 
@@ -50,6 +49,6 @@ class Peak : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_peak(const Params& params) { return std::make_unique<Peak>(params); }
+std::unique_ptr<Kernel> make_kernel(const PeakParams& params) { return std::make_unique<Peak>(params); }
 
 }  // namespace tunery::TUNERY_ISA

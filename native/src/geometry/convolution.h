@@ -13,6 +13,7 @@
 
 #include "core/kernel.h"
 #include "core/parallel.h"
+#include "params/convolution.h"
 
 namespace tunery {
 
@@ -25,7 +26,6 @@ inline Index inner(const Extents& a, const Extents& b) { return a[0] * b[0] + a[
 inline Extents dense_strides(const Extents& counts, Index unit) {
   return {counts[1] * counts[2] * counts[3] * unit, counts[2] * counts[3] * unit, counts[3] * unit, unit};
 }
-Extents to_extents(const Params& list);
 
 // Calls body(at) for every position below `counts`, the last axis fastest.
 template <class Body>
@@ -55,57 +55,32 @@ class BoxGrid {
   Extents size_, extent_, boxes_;
 };
 
-// Output o and tap k meet at input (o * stride - padding + k * dilation) / divisor, if that is whole and inside.
-struct Axis {
-  Index input, output, kernel, stride, divisor, dilation, padding;
-
+struct Axis : AxisParams {
   Index origin(Index position) const { return position * stride - padding; }
   // The inputs that these outputs reach, padding included.
   Range reach(Index first, Index count) const;
 };
 
-// An activation tensor. Strides count elements, and are 0 along a broadcast axis.
-struct View {
-  explicit View(const Params& params);
+struct View : ViewParams {
+  explicit View(const ViewParams& params) : ViewParams(params) {}
 
   char* base(Addresses tensors, Index batch_offset) const { return tensors[slot] + batch_offset * size_of(type); }
   bool channels_adjacent() const { return block == 0 && channel_stride == 1; }
   Index channel_offset(Index channel) const {
     return block ? channel / block * channel_stride + channel % block : channel * channel_stride;
   }
-
-  int slot;
-  DType type;
-  std::vector<Index> batch_strides;
-  Extents strides;
-  Index channel_stride;  // Between blocks, where there are any.
-  Index block;           // Channels per block, or 0.
 };
 
-// Scales, zero points or a bias: one value per (in channel, out channel) or fewer, repeated in groups of neighbours.
-struct Coefficients {
-  explicit Coefficients(const Params& params);
-  static std::optional<Coefficients> optional(const Params& parent, const char* name);
+struct WeightsView : WeightsParams {
+  WeightsView(const WeightsParams& params, const Extents& kernel);
 
-  int slot;
-  DType type;
-  Index in_stride, out_stride, in_group, out_group;
-};
-
-struct WeightsView {
-  explicit WeightsView(const Params& params, const std::array<Axis, kAxes>& axes);
-
-  int slot;
-  DType type;
-  std::vector<Index> batch_strides;
-  Index group_stride, in_stride, out_stride;
   std::vector<Index> tap_offsets;
   // Whether each in channel's taps fill the gap to the next one, as in OIHW.
   bool taps_inner;
 };
 
 struct Convolution {
-  explicit Convolution(const Params& params);
+  explicit Convolution(const ConvolutionParams& params);
 
   Index taps() const { return Index(weights.tap_offsets.size()); }
   Extents inputs() const { return {axes[0].input, axes[1].input, axes[2].input, axes[3].input}; }

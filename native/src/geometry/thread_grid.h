@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "core/parallel.h"
-#include "core/params.h"
 #include "core/work_queue.h"
+#include "params/convolution.h"
 
 namespace tunery {
 
@@ -17,10 +17,10 @@ class ThreadGrid {
     Index items() const { return row_blocks * panel_blocks; }
   };
 
-  // Reads `row_parts`, `column_parts` and `stealing`.
-  ThreadGrid(const Params& config, Index rows, Index block_rows, Index panels, Index block_panels)
-      : stealing_(config["stealing"].flag()) {
-    const Index row_parts = config["row_parts"].integer(), column_parts = config["column_parts"].integer();
+  ThreadGrid(Index threads, const ThreadGridParams& params, Index rows, Index block_rows, Index panels,
+             Index block_panels)
+      : stealing_(params.stealing) {
+    const Index row_parts = threads / params.column_parts, column_parts = params.column_parts;
     for (Index part = 0; part < row_parts * column_parts; ++part) {
       const Range some = share(rows, row_parts, part / column_parts);
       const Range columns = share(panels, column_parts, part % column_parts);

@@ -1,18 +1,11 @@
-// Finds a kernel by name. Each line of isa/kernels.inc names a function make_<name> in this ISA's namespace.
+// Hands a kernel's parameters to this instruction set's `make_kernel` for them.
 #include "core/kernel.h"
+#include "params/kernels.h"
 
 namespace tunery::TUNERY_ISA {
 
-#define TUNERY_KERNEL(id) std::unique_ptr<Kernel> make_##id(const Params& params);
-#include "isa/kernels.inc"
-#undef TUNERY_KERNEL
-
-std::unique_ptr<Kernel> make_kernel(const std::string& name, const Params& params) {
-#define TUNERY_KERNEL(id) \
-  if (name == #id) return make_##id(params);
-#include "isa/kernels.inc"
-#undef TUNERY_KERNEL
-  throw std::invalid_argument("unknown kernel " + name);
+std::unique_ptr<Kernel> make_any_kernel(const AnyKernelParams& any) {
+  return std::visit([](const auto& params) { return make_kernel(params); }, any.params);
 }
 
 }  // namespace tunery::TUNERY_ISA

@@ -3,12 +3,11 @@
 //
 // The solver cuts the work into boxes, loop nests in which every operand has constant strides. A box is cut into
 // two-dimensional tiles, whose columns are its innermost loop and whose rows are any other.
-#include <optional>
-
+#include "params/pointwise.h"
 #include "core/kernel.h"
 #include "core/memory.h"
 #include "core/parallel.h"
-#include "eltwise/activation.h"
+#include "eltwise/step.h"
 #include "isa/vec.h"
 #include "movement/copy.h"
 
@@ -18,66 +17,21 @@ namespace {
 // Loops of one iteration are left out, and no tensor has more than 2^40 elements outside its padding.
 constexpr int kMostLoops = 64;
 
-// Combines the running values with the box's next operand, or applies an activation to them.
-struct Step {
-  enum class Kind { add, sub, mul, div, min, max, sum, activation };
-
-  explicit Step(const Params& params) {
-    const char* const names[] = {"add", "sub", "mul", "div", "min", "max", "sum", "activation"};
-    kind = Kind(std::find(names, std::end(names), params["kind"].text()) - names);
-    if (kind == Kind::activation) activation.emplace(params);
-    if (kind == Kind::sum) scale = params["scale"].real(), zero_point = params["zero_point"].real();
-  }
-
-  void combine(float* values, const float* operand, Index count) const {
-    const auto each = [=](auto function) {
-      for (Index at = 0; at < count; at += kLanes)
-        write(values + at, function(read<Vec>(values + at), read<Vec>(operand + at)));
-    };
-    if (kind == Kind::add) each([](Vec a, Vec b) { return a + b; });
-    if (kind == Kind::sub) each([](Vec a, Vec b) { return a - b; });
-    if (kind == Kind::mul) each([](Vec a, Vec b) { return a * b; });
-    if (kind == Kind::div) each([](Vec a, Vec b) { return a / b; });
-    if (kind == Kind::min) each([](Vec a, Vec b) { return a == a ? min(a, b) : a; });
-    if (kind == Kind::max) each([](Vec a, Vec b) { return a == a ? max(a, b) : a; });
-    if (kind == Kind::sum)
-      each([factor = broadcast(scale), zero = zero_point](Vec a, Vec b) { return fma(b - zero, factor, a); });
-  }
-
-  Kind kind;
-  std::optional<Activation> activation;
-  float scale = 1, zero_point = 0;
-};
-
-struct Operand {
-  explicit Operand(const Params& params)
-      : slot(params["slot"].integer()),
-        type(params["type"].dtype()),
-        offset(params["offset"].integer()),
-        strides(params["strides"].integers()) {}
-
+struct Operand : OperandParams {
   // `index` has the position of a tile's first element in every loop.
   Block tile(Addresses tensors, const Index* index, int row_loop) const {
     Index at = offset;
     for (std::size_t loop = 0; loop < strides.size(); ++loop) at += index[loop] * strides[loop];
     return {type, tensors[slot] + at * size_of(type), strides[row_loop], strides.back()};
   }
-
-  Index slot;
-  DType type;
-  Index offset;
-  std::vector<Index> strides;
 };
 
 // Its operands are dst, then src, then those of the steps. With dst alone, it writes zeros.
 class Box {
  public:
-  explicit Box(const Params& params)
-      : counts_(params["counts"].integers()),
-        extents_(params["tile"].integers()),
-        row_loop_(int(params["row_loop"].integer())) {
-    for (const Params& operand : params["operands"].items()) operands_.emplace_back(operand);
-    for (const Params& step : params["steps"].items()) steps_.emplace_back(step);
+  explicit Box(const LoopNestParams& params)
+      : counts_(params.counts), extents_(params.tile), row_loop_(int(params.row_loop)), steps_(params.steps) {
+    for (const OperandParams& operand : params.operands) operands_.push_back({operand});
     for (std::size_t loop = 0; loop < counts_.size(); ++loop) tiles_ *= ceil_div(counts_[loop], extents_[loop]);
     moves_bits_ = operands_.size() == 1 || (steps_.empty() && operands_[0].type == operands_[1].type);
   }
@@ -113,24 +67,27 @@ class Box {
       return to;
     };
     load_next(values);
-    for (const Step& step : steps_)
-      step.activation ? step.activation->apply(values, count)
-                      : step.combine(values, load_next(values + buffer_floats()), count);
+    for (const StepParams& step : steps_) {
+      if (step.activation)
+        apply_activation(*step.activation, values, count);
+      else
+        combine(step, values, load_next(values + buffer_floats()), count);
+    }
     store_block(values, columns, rows, columns, dst);
   }
 
   std::vector<Index> counts_, extents_;  // of each loop, and of a tile along it
   int row_loop_;
   std::vector<Operand> operands_;
-  std::vector<Step> steps_;
+  std::vector<StepParams> steps_;
   Index tiles_ = 1;
   bool moves_bits_;
 };
 
 class Pointwise : public Kernel {
  public:
-  explicit Pointwise(const Params& params) : threads_(int(params["threads"].integer())) {
-    for (const Params& box : params["boxes"].items())
+  explicit Pointwise(const PointwiseParams& params) : threads_(int(params.threads)) {
+    for (const LoopNestParams& box : params.boxes)
       part_floats_ = std::max(part_floats_, 2 * boxes_.emplace_back(box).buffer_floats());
   }
 
@@ -157,6 +114,6 @@ class Pointwise : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_pointwise(const Params& params) { return std::make_unique<Pointwise>(params); }
+std::unique_ptr<Kernel> make_kernel(const PointwiseParams& params) { return std::make_unique<Pointwise>(params); }
 
 }  // namespace tunery::TUNERY_ISA

@@ -1,13 +1,15 @@
 // A tensor that a problem may lack.
 #pragma once
 
+#include <optional>
+
 #include "core/kernel.h"
 
 namespace tunery::TUNERY_ISA {
 
 class Slot {
  public:
-  Slot(const Params& params, const char* name) : index_(params.has(name) ? params[name].integer() : -1) {}
+  explicit Slot(std::optional<Index> index) : index_(index.value_or(-1)) {}
 
   explicit operator bool() const { return index_ >= 0; }
 

@@ -12,6 +12,7 @@
 #include "movement/slot.h"
 #include "norm/batch_norm_loops.h"
 #include "norm/moments.h"
+#include "params/norm.h"
 
 namespace tunery::TUNERY_ISA {
 namespace {
@@ -31,24 +32,24 @@ Index row_width(Index block) {
 
 class BatchNorm : public Kernel {
  public:
-  explicit BatchNorm(const Params& params)
-      : view_(params["view"]),
-        type_(params["type"].dtype()),
-        backward_(params.has("diff_dst")),
-        global_stats_(params["global_stats"].flag()),
-        epsilon_(params["epsilon"].real()),
-        dst_(params, backward_ ? "diff_src" : "dst"),
-        diff_dst_(params, "diff_dst"),
-        workspace_(params, "workspace"),
-        mean_(params, "mean"),
-        variance_(params, "variance"),
-        scale_(params, "scale"),
-        shift_(params, "shift"),
-        diff_scale_(params, "diff_scale"),
-        diff_shift_(params, "diff_shift"),
-        loops_(type_, backward_, params["relu"].flag(), global_stats_),
-        threads_(int(params["threads"].integer())),
-        slices_(params["split"].text() == "positions" ? threads_ : 1),
+  explicit BatchNorm(const BatchNormParams& params)
+      : view_(params.view),
+        type_(params.type),
+        backward_(params.diff_dst.has_value()),
+        global_stats_(params.global_stats),
+        epsilon_(params.epsilon),
+        dst_(params.dst),
+        diff_dst_(params.diff_dst),
+        workspace_(params.workspace),
+        mean_(params.slots.mean),
+        variance_(params.slots.variance),
+        scale_(params.slots.scale),
+        shift_(params.slots.shift),
+        diff_scale_(params.diff_scale),
+        diff_shift_(params.diff_shift),
+        loops_(type_, backward_, params.relu, global_stats_),
+        threads_(int(params.threads)),
+        slices_(params.split_positions ? threads_ : 1),
         needs_sums_(!global_stats_ || diff_scale_ || diff_shift_),
         count_(view_.batch * view_.positions),
         width_(row_width(view_.block)),
@@ -220,6 +221,6 @@ class BatchNorm : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_batch_norm(const Params& params) { return std::make_unique<BatchNorm>(params); }
+std::unique_ptr<Kernel> make_kernel(const BatchNormParams& params) { return std::make_unique<BatchNorm>(params); }
 
 }  // namespace tunery::TUNERY_ISA

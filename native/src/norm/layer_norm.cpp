@@ -6,6 +6,7 @@
 #include "isa/lanes.h"
 #include "movement/slot.h"
 #include "norm/moments.h"
+#include "params/norm.h"
 
 namespace tunery::TUNERY_ISA {
 namespace {
@@ -56,21 +57,21 @@ void normalize(const char* src, RowMap map, const float* scale, const float* shi
 
 class LayerNorm : public Kernel {
  public:
-  explicit LayerNorm(const Params& params)
-      : dst_(params, "dst"),
-        mean_(params, "mean"),
-        variance_(params, "variance"),
-        scale_(params, "scale"),
-        shift_(params, "shift"),
-        src_type_(params["src_type"].dtype()),
-        dst_type_(params["dst_type"].dtype()),
-        global_stats_(params["global_stats"].flag()),
-        rms_(params["rms"].flag()),
-        epsilon_(params["epsilon"].real()),
-        rows_(params["outer"].integer()),
-        length_(params["length"].integer()),
-        step_(std::min(params["rows"].integer(), kMostRows)),
-        threads_(int(params["threads"].integer())) {
+  explicit LayerNorm(const LayerNormParams& params)
+      : dst_(params.dst),
+        mean_(params.slots.mean),
+        variance_(params.slots.variance),
+        scale_(params.slots.scale),
+        shift_(params.slots.shift),
+        src_type_(params.src_type),
+        dst_type_(params.dst_type),
+        global_stats_(params.global_stats),
+        rms_(params.rms),
+        epsilon_(params.epsilon),
+        rows_(params.rows),
+        length_(params.length),
+        step_(std::min(params.block_rows, kMostRows)),
+        threads_(int(params.threads)) {
     with_float_dtype(src_type_, [&](auto from) {
       moments_ = row_moments<decltype(from)::value>;
       with_float_dtype(dst_type_, [&](auto to) { normalize_ = normalize<decltype(from)::value, decltype(to)::value>; });
@@ -120,6 +121,6 @@ class LayerNorm : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_layer_norm(const Params& params) { return std::make_unique<LayerNorm>(params); }
+std::unique_ptr<Kernel> make_kernel(const LayerNormParams& params) { return std::make_unique<LayerNorm>(params); }
 
 }  // namespace tunery::TUNERY_ISA

@@ -2,12 +2,15 @@
 //
 // A tile holds whole windows in f32, with gaps of zeros where a window leaves the tensor. A window's sum is then a few
 // shifted reads of one flat array, once per axis that the window spans, whatever the layout.
+#include <vector>
+
 #include "core/kernel.h"
 #include "core/memory.h"
 #include "core/parallel.h"
 #include "eltwise/math.h"
 #include "isa/block.h"
 #include "movement/channels.h"
+#include "params/norm.h"
 
 namespace tunery::TUNERY_ISA {
 namespace {
@@ -34,19 +37,19 @@ TUNERY_INLINE Vec negative_power(Vec base, float beta) {
 
 class Lrn : public Kernel {
  public:
-  explicit Lrn(const Params& params)
-      : view_(params["view"]),
-        type_(params["type"].dtype()),
-        backward_(params["backward"].flag()),
-        within_(params["within"].flag()),
-        weight_(params["weight"].real()),
-        beta_(params["beta"].real()),
-        k_(params["k"].real()),
-        width_(params["width"].integer()),
-        threads_(int(params["threads"].integer())) {
-    const auto reach = [half = params["half"].integer()](Index extent) { return std::min(half, extent - 1); };
+  explicit Lrn(const LrnParams& params)
+      : view_(params.view),
+        type_(params.type),
+        backward_(params.backward),
+        within_(params.within),
+        weight_(params.weight),
+        beta_(params.beta),
+        k_(params.k),
+        width_(params.width),
+        threads_(int(params.threads)),
+        extents_(params.extents) {
+    const auto reach = [half = params.half](Index extent) { return std::min(half, extent - 1); };
     if (within_) {
-      extents_ = params["extents"].integers();
       count_ = width_;
       for (int axis = 2; axis >= 0; --axis) {
         steps_[axis] = count_;
@@ -154,7 +157,7 @@ class Lrn : public Kernel {
   float weight_, beta_, k_;  // weight_ is alpha over the window's size
   Index width_;              // of a tile: positions, or channels where the window is within one
   int threads_;
-  std::vector<Index> extents_;  // depth, height, width
+  std::array<Index, 3> extents_;  // depth, height, width
   Index steps_[3] = {}, pitch_ = 0;
   std::vector<Reach> reaches_;  // the farthest last
   Index count_, margin_, part_floats_;
@@ -162,6 +165,6 @@ class Lrn : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_lrn(const Params& params) { return std::make_unique<Lrn>(params); }
+std::unique_ptr<Kernel> make_kernel(const LrnParams& params) { return std::make_unique<Lrn>(params); }
 
 }  // namespace tunery::TUNERY_ISA

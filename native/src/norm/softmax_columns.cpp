@@ -8,6 +8,7 @@
 #include "eltwise/math.h"
 #include "isa/block.h"
 #include "movement/channels.h"
+#include "params/softmax.h"
 
 namespace tunery::TUNERY_ISA {
 namespace {
@@ -17,13 +18,13 @@ constexpr Index kChunk = 1024;
 
 class SoftmaxColumns : public Kernel {
  public:
-  explicit SoftmaxColumns(const Params& params)
-      : view_(params["view"]),
-        src_type_(params["src_type"].dtype()),
-        dst_type_(params["dst_type"].dtype()),
-        logarithm_(params["log"].flag()),
-        width_(params["width"].integer()),
-        threads_(int(params["threads"].integer())),
+  explicit SoftmaxColumns(const SoftmaxColumnsParams& params)
+      : view_(params.view),
+        src_type_(params.src_type),
+        dst_type_(params.dst_type),
+        logarithm_(params.logarithm),
+        width_(params.width),
+        threads_(int(params.threads)),
         part_floats_(round_up((std::min(view_.channels, kChunk) + 2) * width_, 16)) {}
 
   Index scratch_bytes() const override { return threads_ * part_floats_ * 4; }
@@ -121,6 +122,8 @@ class SoftmaxColumns : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_softmax_columns(const Params& params) { return std::make_unique<SoftmaxColumns>(params); }
+std::unique_ptr<Kernel> make_kernel(const SoftmaxColumnsParams& params) {
+  return std::make_unique<SoftmaxColumns>(params);
+}
 
 }  // namespace tunery::TUNERY_ISA

@@ -7,6 +7,7 @@
 #include "eltwise/math.h"
 #include "isa/convert.h"
 #include "isa/lanes.h"
+#include "params/softmax.h"
 
 namespace tunery::TUNERY_ISA {
 namespace {
@@ -64,14 +65,14 @@ void normalize(const float* values, const float* sums, Index rows, Index length,
 
 class SoftmaxRows : public Kernel {
  public:
-  explicit SoftmaxRows(const Params& params)
-      : src_type_(params["src_type"].dtype()),
-        dst_type_(params["dst_type"].dtype()),
-        logarithm_(params["log"].flag()),
-        rows_(params["outer"].integer()),
-        length_(params["length"].integer()),
-        step_(std::min(params["rows"].integer(), kMostRows)),
-        threads_(int(params["threads"].integer())),
+  explicit SoftmaxRows(const SoftmaxRowsParams& params)
+      : src_type_(params.src_type),
+        dst_type_(params.dst_type),
+        logarithm_(params.logarithm),
+        rows_(params.rows),
+        length_(params.length),
+        step_(std::min(params.block_rows, kMostRows)),
+        threads_(int(params.threads)),
         part_bytes_(round_up(step_ * round_up(length_, kLanes) * 4, kCacheLine)) {}
 
   Index scratch_bytes() const override { return threads_ * part_bytes_; }
@@ -101,6 +102,6 @@ class SoftmaxRows : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_softmax_rows(const Params& params) { return std::make_unique<SoftmaxRows>(params); }
+std::unique_ptr<Kernel> make_kernel(const SoftmaxRowsParams& params) { return std::make_unique<SoftmaxRows>(params); }
 
 }  // namespace tunery::TUNERY_ISA

@@ -7,6 +7,7 @@
 #include "core/memory.h"
 #include "isa/block.h"
 #include "movement/channels.h"
+#include "params/pool.h"
 #include "pool/window.h"
 
 namespace tunery::TUNERY_ISA {
@@ -14,22 +15,21 @@ namespace {
 
 class Pool : public Kernel {
  public:
-  explicit Pool(const Params& params)
-      : view_(params["view"]),
-        depth_(params["axes"].items()[0]),
-        height_(params["axes"].items()[1]),
-        width_(params["axes"].items()[2]),
-        src_type_(params["src_type"].dtype()),
-        dst_type_(params["dst_type"].dtype()),
-        divisor_(params["divisor"].real()),
-        chunk_(params["channels"].integer()),
-        rows_(params["rows"].integer()),
-        columns_(params["columns"].integer()),
-        threads_(int(params["threads"].integer())),
+  explicit Pool(const PoolParams& params)
+      : view_(params.view),
+        depth_{params.axes[0]},
+        height_{params.axes[1]},
+        width_{params.axes[2]},
+        src_type_(params.src_type),
+        dst_type_(params.dst_type),
+        divisor_(params.divisor),
+        chunk_(params.tile_channels),
+        rows_(params.tile_rows),
+        columns_(params.tile_columns),
+        threads_(int(params.threads)),
         plain_(view_.block == 1),
         stores_directly_(!plain_ && (dst_type_ == src_type_ || dst_type_ == DType::f32)),
-        loop_(pool_loop(params["maximum"].flag(), plain_ ? DType::f32 : src_type_,
-                        stores_directly_ ? dst_type_ : DType::f32)) {
+        loop_(pool_loop(params.maximum, plain_ ? DType::f32 : src_type_, stores_directly_ ? dst_type_ : DType::f32)) {
     const auto most_inputs = [](const PoolAxis& axis, Index outputs) {
       return std::min(axis.input, (outputs - 1) * axis.stride + axis.span());
     };
@@ -157,6 +157,6 @@ class Pool : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_pool(const Params& params) { return std::make_unique<Pool>(params); }
+std::unique_ptr<Kernel> make_kernel(const PoolParams& params) { return std::make_unique<Pool>(params); }
 
 }  // namespace tunery::TUNERY_ISA

@@ -4,20 +4,11 @@
 #include <algorithm>
 
 #include "core/parallel.h"
-#include "core/params.h"
+#include "params/pool.h"
 
 namespace tunery::TUNERY_ISA {
 
-// The window along one spatial axis. Every output's window holds at least one input.
-struct PoolAxis {
-  explicit PoolAxis(const Params& params)
-      : input(params["input"].integer()),
-        output(params["output"].integer()),
-        kernel(params["kernel"].integer()),
-        stride(params["stride"].integer()),
-        dilation(params["dilation"].integer()),
-        padding(params["padding"].integer()) {}
-
+struct PoolAxis : PoolAxisParams {
   struct Taps {
     Index first, count;
   };
@@ -40,8 +31,6 @@ struct PoolAxis {
   }
 
   Index span() const { return (kernel - 1) * dilation + 1; }
-
-  Index input, output, kernel, stride, dilation, padding;
 };
 
 // Some outputs of one row, for some channels.

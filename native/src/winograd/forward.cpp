@@ -6,6 +6,7 @@
 #include "conv/epilogue.h"
 #include "conv/weights.h"
 #include "geometry/thread_grid.h"
+#include "params/winograd.h"
 #include "winograd/gather.h"
 
 namespace tunery::TUNERY_ISA {
@@ -13,21 +14,21 @@ namespace {
 
 class WinogradForward : public Kernel {
  public:
-  WinogradForward(const Params& params, const Params& config)
-      : conv_(params["convolution"]),
-        algorithm_(conv_, config),
+  explicit WinogradForward(const WinogradParams& params)
+      : conv_(params.convolution),
+        algorithm_(conv_, params.tiles),
         gather_(conv_, algorithm_, TileGather::Side::input),
-        microkernel_(config, Dot::f32, false),
-        epilogue_(conv_, params["attributes"]),
+        microkernel_(params.tile, Dot::f32, false),
+        epilogue_(conv_, params.attributes),
         width_(microkernel_.width()),
-        weights_(conv_, params["attributes"], width_),
-        ahead_(config["packing"].text() == "ahead"),
-        prefetch_(config["prefetch"].flag()),
+        weights_(conv_, params.attributes, width_),
+        ahead_(params.packing == Packing::ahead),
+        prefetch_(params.prefetch),
         panels_(ceil_div(conv_.out_channels, width_)),
-        block_panels_(std::min(panels_, config["block_panels"].integer())),
-        block_tiles_(std::min(algorithm_.tiles.count(), config["block_tiles"].integer())),
-        threads_(config, algorithm_.tiles.count(), block_tiles_, panels_, block_panels_),
-        chunk_words_(config["chunk_words"].integer()),
+        block_panels_(std::min(panels_, params.block_panels)),
+        block_tiles_(std::min(algorithm_.tiles.count(), params.tiles.per_block)),
+        threads_(params.threads, params.grid, algorithm_.tiles.count(), block_tiles_, panels_, block_panels_),
+        chunk_words_(params.chunk_words),
         run_(std::max<Index>(1, (conv_.dst.channels_adjacent() ? 8 : 32) / algorithm_.w.outputs)),
         tile_pitch_(round_up(conv_.in_channels, kLanes) + (conv_.in_channels % 256 ? 0 : 16)),
         input_pitch_(odd_lines(block_tiles_ * tile_pitch_)),
@@ -181,8 +182,6 @@ class WinogradForward : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_winograd(const Params& params) {
-  return std::make_unique<WinogradForward>(params, params["config"]);
-}
+std::unique_ptr<Kernel> make_kernel(const WinogradParams& params) { return std::make_unique<WinogradForward>(params); }
 
 }  // namespace tunery::TUNERY_ISA

@@ -3,6 +3,7 @@
 #include "conv/weight_gradient.h"
 #include "conv/weights.h"
 #include "core/memory.h"
+#include "params/winograd.h"
 #include "winograd/gather.h"
 
 namespace tunery::TUNERY_ISA {
@@ -12,14 +13,14 @@ constexpr Index kSlabChannels = 16;
 
 class WinogradGradient : public WeightGradient {
  public:
-  WinogradGradient(const Params& params, const Params& config)
-      : WeightGradient(params,
-                       [](const Convolution& conv, const Params& c) { return TileAlgorithm(conv, c).points(); }),
-        algorithm_(conv_, config),
+  explicit WinogradGradient(const WinogradGradientParams& params)
+      : WeightGradient(params.gradient, int(params.threads),
+                       TileAlgorithm(Convolution(params.gradient.convolution), params.tiles).points()),
+        algorithm_(conv_, params.tiles),
         gather_src_(conv_, algorithm_, TileGather::Side::input),
         gather_dst_(conv_, algorithm_, TileGather::Side::output),
-        prefetch_(config["prefetch"].flag()),
-        block_tiles_(std::min(algorithm_.tiles.count(), config["block_tiles"].integer())),
+        prefetch_(params.prefetch),
+        block_tiles_(std::min(algorithm_.tiles.count(), params.tiles.per_block)),
         tile_pitch_(odd_lines(block_channels_)),
         a_pitch_(odd_lines(block_tiles_ * tile_pitch_)),
         b_pitch_(odd_lines(block_tiles_ * width_)) {
@@ -93,8 +94,8 @@ class WinogradGradient : public WeightGradient {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_winograd_gradient(const Params& params) {
-  return std::make_unique<WinogradGradient>(params, params["config"]);
+std::unique_ptr<Kernel> make_kernel(const WinogradGradientParams& params) {
+  return std::make_unique<WinogradGradient>(params);
 }
 
 }  // namespace tunery::TUNERY_ISA

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "geometry/convolution.h"
+#include "params/winograd.h"
 
 namespace tunery::TUNERY_ISA {
 
@@ -35,9 +36,9 @@ AxisAlgorithm find_algorithm(const Axis& axis, Index outputs);
 
 // The height's and the width's.
 struct TileAlgorithm {
-  TileAlgorithm(const Convolution& conv, const Params& config)
-      : h(find_algorithm(conv.axes[2], config["tile_height"].integer())),
-        w(find_algorithm(conv.axes[3], config["tile_width"].integer())),
+  TileAlgorithm(const Convolution& conv, const WinogradTilesParams& params)
+      : h(find_algorithm(conv.axes[2], params.height)),
+        w(find_algorithm(conv.axes[3], params.width)),
         tiles(conv.outputs(), {1, 1, h.outputs, w.outputs}) {}
 
   Index points() const { return h.points * w.points; }

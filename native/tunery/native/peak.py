@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from tunery.native import _core
 from tunery.native.machine import isa_of
+from tunery.native.params.gemm import PeakParams
 from tunery.primitives.target import Target
 
 _INSTRUCTIONS = 12_000_000  # a few milliseconds
@@ -29,8 +30,8 @@ def measure_peaks(target: Target, stolen_seconds: Callable[[], float] = lambda: 
 
 
 def _undisturbed_runs(target: Target, dot: str, stolen_seconds: Callable[[], float]) -> list[float]:
-    params = {"dot": dot, "threads": target.threads, "instructions": _INSTRUCTIONS}
-    kernel = _core.plan(target.hardware.isa, "peak", params)
+    params = PeakParams(threads=target.threads, dot=dot, instructions=_INSTRUCTIONS)
+    kernel = _core.plan(target.hardware.isa, [params])
     run = kernel.bind([], kernel.pack([]), None)
     seconds = []
     for _ in range(_RUNS):

@@ -1,26 +1,30 @@
 """Plans that run in the C++ module."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from tunery.native import _core
+from tunery.native.params import KernelParams
 from tunery.native.solver import Arrays
 from tunery.primitives.problem import Problem
 from tunery.primitives.target import Target
 
 
+def slots(problem: Problem) -> dict[str, int]:
+    """Where a C++ kernel finds each tensor's address."""
+    return {name: index for index, name in enumerate(problem.tensors)}
+
+
 def slot(problem: Problem, name: str) -> int | None:
-    """Where a C++ kernel finds this tensor's address, or None if the problem has no such tensor."""
-    names = list(problem.tensors)
-    return names.index(name) if name in names else None
+    """None if the problem has no such tensor."""
+    return slots(problem).get(name)
 
 
 class NativePlan:
-    """The kernel `name` of isa/kernels.inc. `params` is a tree of dicts, sequences, numbers, strings and None."""
+    """One kernel, or several that run one after another on the same tensors and pack nothing."""
 
-    def __init__(self, problem: Problem, target: Target, name: str, params: dict[str, Any]) -> None:
+    def __init__(self, problem: Problem, target: Target, *stages: KernelParams) -> None:
         self._names = list(problem.tensors)
-        self._kernel = _core.plan(target.hardware.isa, name, params)
+        self._kernel = _core.plan(target.hardware.isa, stages)
 
     @property
     def scratch_bytes(self) -> int:

@@ -4,8 +4,10 @@ import math
 from collections.abc import Sequence
 
 from tunery.native.machine import isa_of
+from tunery.native.params.convolution import ThreadGridParams
+from tunery.native.params.gemm import TileParams
 from tunery.native.solver import thread_counts
-from tunery.primitives.results import Config, Value
+from tunery.primitives.results import Config
 from tunery.primitives.target import Target
 
 ELEMENTS_PER_WORD = {"f32": 1, "split": 2, "bf16": 2, "s16": 2, "u8s8": 4}
@@ -24,6 +26,11 @@ def ceil_div(value: int, divisor: int) -> int:
 def parse_tile(tile: object) -> tuple[int, int]:
     rows, vectors = str(tile).split("x")
     return int(rows), int(vectors)
+
+
+def tile_params(config: Config, dot: str) -> TileParams:
+    rows, vectors = parse_tile(config["tile"])
+    return TileParams(dot=dot, rows=rows, vectors=vectors)
 
 
 def tile_choices(target: Target, columns: int) -> tuple[str, ...]:
@@ -71,11 +78,10 @@ def default_threads(target: Target, instructions: float) -> int:
     )
 
 
-def grid_params(config: Config, instructions: float) -> dict[str, Value]:
-    """For geometry/thread_grid.h. Taking over a neighbour's work is worth its cost in all but very short kernels."""
-    threads, column_parts = int(config["threads"]), int(config["column_parts"])
-    stealing = instructions > threads * _INSTRUCTIONS_TO_STEAL
-    return {"row_parts": threads // column_parts, "column_parts": column_parts, "stealing": stealing}
+def grid_params(config: Config, instructions: float) -> ThreadGridParams:
+    """Taking over a neighbour's work is worth its cost in all but very short kernels."""
+    stealing = instructions > int(config["threads"]) * _INSTRUCTIONS_TO_STEAL
+    return ThreadGridParams(column_parts=int(config["column_parts"]), stealing=stealing)
 
 
 def imbalance(items: int, parts: int) -> float:

@@ -9,8 +9,10 @@ from tunery.native.contraction.base import ContractionSolver, is_depthwise, usua
 from tunery.native.contraction.blocking import ceil_div, ladder
 from tunery.native.contraction.form import SRC
 from tunery.native.contraction.layouts import layout_choices
-from tunery.native.contraction.plan import ContractionPlan
+from tunery.native.contraction.plan import ContractionPlan, attributes_params, usual_packing
 from tunery.native.machine import isa_of
+from tunery.native.params.depthwise import DepthwiseParams
+from tunery.native.plan import slots
 from tunery.native.solver import Plan, Space, thread_counts
 from tunery.primitives.contraction import Contraction
 from tunery.primitives.problem import BACKWARD_WEIGHTS
@@ -66,15 +68,18 @@ class Depthwise(ContractionSolver):
         ]
 
     def plan(self, problem: Contraction, target: Target, config: Config) -> Plan:
-        native = {
-            **blocking.grid_params(config, _instructions(problem, target)),
-            "dot": "f32",
-            "run": config["run"],
-            "block_rows": config["rows"],
-            "block_vectors": config["vectors"],
-        }
         form = usual_form(problem).as_depthwise()
-        return ContractionPlan(problem, target, "depthwise", form, str(config["layout"]), native)
+        params = DepthwiseParams(
+            threads=int(config["threads"]),
+            convolution=form.params(slots(problem)),
+            attributes=attributes_params(problem, form),
+            grid=blocking.grid_params(config, _instructions(problem, target)),
+            packing=usual_packing(problem),
+            run=int(config["run"]),
+            block_rows=int(config["rows"]),
+            block_vectors=int(config["vectors"]),
+        )
+        return ContractionPlan(problem, target, str(config["layout"]), params)
 
 
 def _instructions(problem: Contraction, target: Target) -> float:

@@ -10,8 +10,11 @@ from tunery.native.contraction.blocking import ELEMENTS_PER_WORD, ceil_div, ladd
 from tunery.native.contraction.form import SRC, WEIGHTS, Form
 from tunery.native.contraction.layouts import has_few_channels, layout_choices
 from tunery.native.contraction.lowering import lower
-from tunery.native.contraction.plan import ContractionPlan, find_quantization
+from tunery.native.contraction.plan import ContractionPlan, attributes_params, find_quantization
 from tunery.native.machine import isa_of
+from tunery.native.params.convolution import Packing
+from tunery.native.params.direct import DirectParams, PanelsParams, Prefetch, SpreadParams, StagingParams, UnfoldParams
+from tunery.native.plan import slots
 from tunery.native.solver import Plan, Space, thread_counts
 from tunery.primitives.contraction import Contraction
 from tunery.primitives.layouts import ANY
@@ -109,36 +112,37 @@ class Direct(ContractionSolver):
     def plan(self, problem: Contraction, target: Target, config: Config) -> Plan:
         layout, dot = str(config["layout"]), str(config["dot"])
         form = _form(problem, target, layout)
-        tile_rows, tile_vectors = blocking.parse_tile(config["tile"])
+        threads = int(config["threads"])
         grid = blocking.grid_params(config, _instructions(form, dot, isa_of(target).lanes))
-        unfolded = None
+        unfold = None
         if config["staging"] == "unfolded":
             width = form.axes[-1]
-            unfolded = {
-                "leading_padding": width.padding * form.in_channels,
-                "row_length": width.input * form.in_channels,
-            }
+            unfold = UnfoldParams(
+                leading_padding=width.padding * form.in_channels, row_length=width.input * form.in_channels
+            )
             form = form.unfolded()
         position_bytes = 4 * ceil_div(form.in_channels, ELEMENTS_PER_WORD[dot])
-        native = {
-            "dot": dot,
-            "tile_rows": tile_rows,
-            "tile_vectors": tile_vectors,
-            "box": blocking.box_extent(form.outputs, int(config["rows"]), int(grid["row_parts"]), form.matrices),
-            "block_panels": config["panels"],
-            "chunk_words": blocking.even_piece(_words(form, dot), int(config["depth"])),
-            "rows_outer": config["outer"] == "rows",
-            **grid,
-            "unfolded": unfolded,
-            "spread": _spread(problem, form),
-            "staged": config["staging"] != "if_needed" or not _readable_in_place(problem, form, dot),
-            # Rows that lie a multiple of 1 KiB apart would crowd into a few cache sets.
-            "stage_padding": position_bytes % 1024 == 0 and form.axes[-1].kernel == 1 and not form.depthwise,
-            "packing": config["packing"],
-            "panel_padding": config["weights_padding"],
-            "prefetch": config["prefetch"],
-        }
-        return ContractionPlan(problem, target, "direct", form, layout, native)
+        # Rows that lie a multiple of 1 KiB apart would crowd into a few cache sets.
+        crowded = position_bytes % 1024 == 0 and form.axes[-1].kernel == 1 and not form.depthwise
+        params = DirectParams(
+            threads=threads,
+            convolution=form.params(slots(problem)),
+            attributes=attributes_params(problem, form, integer_sums=dot in ("s16", "u8s8")),
+            tile=blocking.tile_params(config, dot),
+            grid=grid,
+            box=blocking.box_extent(form.outputs, int(config["rows"]), threads // grid.column_parts, form.matrices),
+            panels=PanelsParams(
+                packing=Packing[str(config["packing"])],
+                per_block=int(config["panels"]),
+                padding_lines=int(config["weights_padding"]),
+            ),
+            chunk_words=blocking.even_piece(_words(form, dot), int(config["depth"])),
+            rows_outer=config["outer"] == "rows",
+            staged=config["staging"] != "if_needed" or not _readable_in_place(problem, form, dot),
+            staging=StagingParams(padding_lines=int(crowded), unfold=unfold, spread=_spread(problem, form)),
+            prefetch=Prefetch[str(config["prefetch"])],
+        )
+        return ContractionPlan(problem, target, layout, params)
 
 
 @functools.lru_cache(maxsize=64)
@@ -176,13 +180,11 @@ def _exact_in_f32(problem: Contraction) -> bool:
     return not problem.is_integer or problem.reduction * largest_product <= 2**24
 
 
-def _spread(problem: Contraction, form: Form) -> dict[str, int] | None:
+def _spread(problem: Contraction, form: Form) -> SpreadParams | None:
     grouped = usual_form(problem)
-    return (
-        {"in": grouped.in_channels, "out": grouped.out_channels}
-        if form.depthwise and grouped.out_channels > 1
-        else None
-    )
+    if form.depthwise and grouped.out_channels > 1:
+        return SpreadParams(in_channels=grouped.in_channels, out_channels=grouped.out_channels)
+    return None
 
 
 def _dots(problem: Contraction, target: Target) -> tuple[str, ...]:

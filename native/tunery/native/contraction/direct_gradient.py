@@ -12,6 +12,7 @@ from tunery.native.contraction.gradient_tasks import task_params, task_space, ta
 from tunery.native.contraction.layouts import layout_choices
 from tunery.native.contraction.lowering import lower
 from tunery.native.contraction.plan import ContractionPlan
+from tunery.native.params.gradient import DirectGradientParams
 from tunery.native.solver import Plan, Space
 from tunery.primitives.contraction import Contraction
 from tunery.primitives.problem import BACKWARD_WEIGHTS
@@ -56,13 +57,14 @@ class DirectGradient(ContractionSolver):
         images, *spatial = form.outputs
         per_word = ELEMENTS_PER_WORD[dot]
         box = blocking.box_extent([ceil_div(images, per_word), *spatial], int(config["depth"]), int(config["splits"]))
-        native = task_params(form, target, config) | {
-            "dot": dot,
-            "box": [min(images, box[0] * per_word), *box[1:]],
-            "staged": config["staging"] == "always" or not _readable_in_place(form, dot),
-            "prefetch": config["prefetch"],
-        }
-        return ContractionPlan(problem, target, "direct_gradient", form, layout, native)
+        params = DirectGradientParams(
+            threads=int(config["threads"]),
+            gradient=task_params(problem, form, target, config, dot),
+            box=[min(images, box[0] * per_word), *box[1:]],
+            staged=config["staging"] == "always" or not _readable_in_place(form, dot),
+            prefetch=bool(config["prefetch"]),
+        )
+        return ContractionPlan(problem, target, layout, params)
 
 
 @functools.lru_cache(maxsize=64)

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+
+from tunery.native.params.convolution import AxisParams, ConvolutionParams, ViewParams, WeightsParams
+from tunery.native.params.dtype import DType
 
 SRC, WEIGHTS, DST = "src", "weights", "dst"
 AXES = 4
@@ -32,6 +34,17 @@ class Axis:
     def reach(self, outputs: int) -> int:
         """How many inputs at most, padding included, that many neighbouring outputs read."""
         return ((outputs - 1) * self.stride + (self.kernel - 1) * self.dilation) // self.divisor + 1
+
+    def params(self) -> AxisParams:
+        return AxisParams(
+            input=self.input,
+            output=self.output,
+            kernel=self.kernel,
+            stride=self.stride,
+            divisor=self.divisor,
+            dilation=self.dilation,
+            padding=self.padding,
+        )
 
     def simplified(self) -> "Axis":
         """Without its stride, where skipping inputs is all that the axis does."""
@@ -131,35 +144,39 @@ class Form:
             weights_in_stride=width.strides[WEIGHTS] // self.in_channels,
         )
 
-    def view(self, role: str, slots: Mapping[str, int]) -> dict[str, Any]:
+    def view(self, role: str, slots: Mapping[str, int]) -> ViewParams:
         operand = self.operands[role]
-        return {
-            "slot": slots[operand.name],
-            "type": operand.type,
-            "batch_strides": [axis.strides[role] if axis.output > 1 else 0 for axis in self.batch],
-            "strides": [axis.strides.get(role, 0) for axis in self.axes],
-            "channel_stride": operand.channel_stride,
-            "block": operand.block,
-        }
+        return ViewParams(
+            slot=slots[operand.name],
+            type=DType[operand.type],
+            batch_strides=[axis.strides[role] if axis.output > 1 else 0 for axis in self.batch],
+            strides=[axis.strides.get(role, 0) for axis in self.axes],
+            channel_stride=operand.channel_stride,
+            block=operand.block,
+        )
 
-    def params(self, slots: Mapping[str, int]) -> dict[str, Any]:
-        return {
-            "axes": [{name: value for name, value in vars(axis).items() if name != "strides"} for axis in self.axes],
-            "batch": [axis.output for axis in self.batch],
-            "groups": self.groups,
-            "in_channels": self.in_channels,
-            "out_channels": self.out_channels,
-            "depthwise": self.depthwise,
-            "src": self.view(SRC, slots),
-            "dst": self.view(DST, slots),
-            "weights": {
-                **self.view(WEIGHTS, slots),
-                "group_stride": self.weights_group_stride,
-                "in_stride": self.weights_in_stride,
-                "out_stride": self.operands[WEIGHTS].channel_stride,
-                "first_tap": self.first_tap,
-            },
-        }
+    def params(self, slots: Mapping[str, int]) -> ConvolutionParams:
+        weights = self.view(WEIGHTS, slots)
+        return ConvolutionParams(
+            axes=[axis.params() for axis in self.axes],
+            batch=[axis.output for axis in self.batch],
+            groups=self.groups,
+            in_channels=self.in_channels,
+            out_channels=self.out_channels,
+            depthwise=self.depthwise,
+            src=self.view(SRC, slots),
+            dst=self.view(DST, slots),
+            weights=WeightsParams(
+                slot=weights.slot,
+                type=weights.type,
+                batch_strides=weights.batch_strides,
+                tap_strides=weights.strides,
+                first_tap=self.first_tap,
+                group_stride=self.weights_group_stride,
+                in_stride=self.weights_in_stride,
+                out_stride=weights.channel_stride,
+            ),
+        )
 
 
 def four_axes(images: Axis, spatial: list[Axis]) -> tuple[Axis, ...]:

@@ -6,13 +6,16 @@ splits are added in a fixed order. `tile` is the register tile.
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
 
 from tunery.native.contraction import blocking
 from tunery.native.contraction.blocking import ceil_div, ladder
 from tunery.native.contraction.form import Form
+from tunery.native.contraction.plan import bias_gradient_params
 from tunery.native.machine import isa_of
+from tunery.native.params.gradient import WeightGradientParams
+from tunery.native.plan import slots
 from tunery.native.solver import Space, thread_counts
+from tunery.primitives.contraction import Contraction
 from tunery.primitives.results import Config, Value
 from tunery.primitives.target import Target
 
@@ -32,18 +35,17 @@ def task_space(form: Form, target: Target) -> Space:
     }
 
 
-def task_params(form: Form, target: Target, config: Config) -> dict[str, Any]:
-    tile_rows, tile_vectors = blocking.parse_tile(config["tile"])
-    lanes = isa_of(target).lanes
+def task_params(problem: Contraction, form: Form, target: Target, config: Config, dot: str) -> WeightGradientParams:
+    tile, lanes = blocking.tile_params(config, dot), isa_of(target).lanes
     channel_vectors = blocking.even_piece(ceil_div(form.in_channels, lanes), int(config["channels"]) // lanes)
-    return {
-        "tile_rows": tile_rows,
-        "tile_vectors": tile_vectors,
-        "block_channels": channel_vectors * lanes,
-        "block_panels": blocking.even_piece(ceil_div(form.out_channels, tile_vectors * lanes), int(config["panels"])),
-        "threads": config["threads"],
-        "splits": config["splits"],
-    }
+    return WeightGradientParams(
+        convolution=form.params(slots(problem)),
+        bias=bias_gradient_params(problem, str(config["layout"])),
+        tile=tile,
+        block_channels=channel_vectors * lanes,
+        block_panels=blocking.even_piece(ceil_div(form.out_channels, tile.vectors * lanes), int(config["panels"])),
+        splits=int(config["splits"]),
+    )
 
 
 def task_starts(form: Form, target: Target, rows: int, depth: int, copies: int = 1) -> Iterator[dict[str, Value]]:

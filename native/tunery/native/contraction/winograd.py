@@ -10,7 +10,7 @@ from tunery.native.contraction.blocking import ceil_div, ladder
 from tunery.native.contraction.gradient_tasks import task_params, task_space, task_starts
 from tunery.native.contraction.layouts import layout_choices
 from tunery.native.contraction.lowering import lower
-from tunery.native.contraction.plan import ContractionPlan
+from tunery.native.contraction.plan import ContractionPlan, attributes_params, usual_packing
 from tunery.native.contraction.winograd_tiles import (
     axis_tiles,
     expected_instructions,
@@ -20,11 +20,13 @@ from tunery.native.contraction.winograd_tiles import (
     tile_count,
 )
 from tunery.native.machine import isa_of
+from tunery.native.params.winograd import WinogradGradientParams, WinogradParams, WinogradTilesParams
+from tunery.native.plan import slots
 from tunery.native.solver import Plan, Space, thread_counts
 from tunery.primitives.contraction import Contraction
 from tunery.primitives.conv import Conv
 from tunery.primitives.problem import BACKWARD_WEIGHTS
-from tunery.primitives.results import Config, Value
+from tunery.primitives.results import Config
 from tunery.primitives.target import Target
 
 _BLOCK_TILES = (6, 12, 18, 24, 36, 48, 64, 96, 144)
@@ -119,15 +121,19 @@ class Winograd(_Winograd):
     def plan(self, problem: Contraction, target: Target, config: Config) -> Plan:
         layout = str(config["layout"])
         form = lower(problem, layout)
-        tile_rows, tile_vectors = blocking.parse_tile(config["tile"])
-        native = _tile_params(config) | {
-            "tile_rows": tile_rows,
-            "tile_vectors": tile_vectors,
-            "block_panels": config["panels"],
-            "chunk_words": blocking.even_piece(form.in_channels, int(config["depth"])),
-            **blocking.grid_params(config, form.products / 3 / isa_of(target).lanes),
-        }
-        return ContractionPlan(problem, target, "winograd", form, layout, native)
+        params = WinogradParams(
+            threads=int(config["threads"]),
+            convolution=form.params(slots(problem)),
+            attributes=attributes_params(problem, form),
+            tiles=_tiles_params(config),
+            tile=blocking.tile_params(config, "f32"),
+            grid=blocking.grid_params(config, form.products / 3 / isa_of(target).lanes),
+            packing=usual_packing(problem),
+            block_panels=int(config["panels"]),
+            chunk_words=blocking.even_piece(form.in_channels, int(config["depth"])),
+            prefetch=bool(config["prefetch"]),
+        )
+        return ContractionPlan(problem, target, layout, params)
 
 
 class WinogradGradient(_Winograd):
@@ -161,11 +167,14 @@ class WinogradGradient(_Winograd):
 
     def plan(self, problem: Contraction, target: Target, config: Config) -> Plan:
         layout = str(config["layout"])
-        form = lower(problem, layout)
-        native = _tile_params(config) | task_params(form, target, config)
-        return ContractionPlan(problem, target, "winograd_gradient", form, layout, native)
+        params = WinogradGradientParams(
+            threads=int(config["threads"]),
+            gradient=task_params(problem, lower(problem, layout), target, config, "f32"),
+            tiles=_tiles_params(config),
+            prefetch=bool(config["prefetch"]),
+        )
+        return ContractionPlan(problem, target, layout, params)
 
 
-def _tile_params(config: Config) -> dict[str, Value]:
-    tiles = {"tile_height": config["height"], "tile_width": config["width"], "block_tiles": config["tiles"]}
-    return {**tiles, "dot": "f32", "prefetch": config["prefetch"]}
+def _tiles_params(config: Config) -> WinogradTilesParams:
+    return WinogradTilesParams(height=int(config["height"]), width=int(config["width"]), per_block=int(config["tiles"]))

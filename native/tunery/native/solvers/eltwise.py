@@ -1,6 +1,9 @@
 """Activations and their gradients, without post-ops."""
 
 from tunery.native.machine import isa_of
+from tunery.native.params.dtype import DType
+from tunery.native.params.eltwise import EltwiseParams, Pass
+from tunery.native.post_ops import activation_params
 from tunery.native.solver import Plan, Solver, Space, thread_counts
 from tunery.native.solvers.streaming import default_threads, padded_plan
 from tunery.primitives.eltwise import Eltwise
@@ -41,18 +44,18 @@ class EltwiseSolver(Solver[Eltwise]):
 
     def plan(self, problem: Eltwise, target: Target, config: Config) -> Plan:
         (output,) = problem.outputs.values()
-        params = {
-            "activation": {"algorithm": problem.algorithm, "alpha": problem.alpha, "beta": problem.beta, "scale": 1},
-            "backward": problem.direction != FORWARD,
-            "from_dst": problem.from_dst,
-            "type": problem.type,
-            "bytes": output.nbytes,
-            "threads": config["threads"],
-            "table": config["method"] == "table",
-            "streaming": config["stores"] == "streaming",
-            "prefetch": config["prefetch"],
-        }
-        return padded_plan(problem, target, "eltwise", params)
+        backward = Pass.backward_from_dst if problem.from_dst else Pass.backward
+        params = EltwiseParams(
+            threads=int(config["threads"]),
+            activation=activation_params(problem.algorithm, problem.alpha, problem.beta),
+            direction=Pass.forward if problem.direction == FORWARD else backward,
+            type=DType[problem.type],
+            bytes=output.nbytes,
+            table=config["method"] == "table",
+            streaming=config["stores"] == "streaming",
+            prefetch=int(config["prefetch"]),
+        )
+        return padded_plan(problem, target, params)
 
 
 def _has_table(problem: Eltwise, target: Target) -> bool:

@@ -2,6 +2,8 @@
 
 import math
 
+from tunery.native.params.dtype import DType
+from tunery.native.params.norm import BatchNormParams, LayerNormParams, LrnParams, NormSlots
 from tunery.native.plan import NativePlan, slot
 from tunery.native.solver import Plan, Solver, Space, thread_counts
 from tunery.native.solvers.softmax import row_counts
@@ -26,14 +28,20 @@ class LayerNormSolver(Solver[LayerNorm]):
         return {"threads": default_threads(problem, target, effort=2), "rows": rows}
 
     def plan(self, problem: LayerNorm, target: Target, config: Config) -> Plan:
-        params = {
-            **{name: slot(problem, name) for name in problem.tensors},
-            **{name: getattr(problem, name) for name in ("src_type", "dst_type", "global_stats", "rms", "epsilon")},
-            **config,
-            "outer": math.prod(problem.shape[:-1]),
-            "length": problem.shape[-1],
-        }
-        return NativePlan(problem, target, "layer_norm", params)
+        params = LayerNormParams(
+            threads=int(config["threads"]),
+            dst=slot(problem, "dst"),
+            slots=_norm_slots(problem),
+            src_type=DType[problem.src_type],
+            dst_type=DType[problem.dst_type],
+            global_stats=problem.global_stats,
+            rms=problem.rms,
+            epsilon=problem.epsilon,
+            rows=math.prod(problem.shape[:-1]),
+            length=problem.shape[-1],
+            block_rows=int(config["rows"]),
+        )
+        return NativePlan(problem, target, params)
 
 
 class BatchNormSolver(Solver[BatchNorm]):
@@ -52,13 +60,22 @@ class BatchNormSolver(Solver[BatchNorm]):
         return {"threads": threads, "split": "channels" if balanced else "positions"}
 
     def plan(self, problem: BatchNorm, target: Target, config: Config) -> Plan:
-        params = {
-            **{name: slot(problem, name) for name in problem.tensors},
-            **{name: getattr(problem, name) for name in ("type", "global_stats", "relu", "epsilon")},
-            **config,
-            "view": channel_view(problem.shape, problem.layout),
-        }
-        return padded_plan(problem, target, "batch_norm", params)
+        params = BatchNormParams(
+            threads=int(config["threads"]),
+            dst=slot(problem, "diff_src" if "diff_dst" in problem.tensors else "dst"),
+            slots=_norm_slots(problem),
+            diff_dst=slot(problem, "diff_dst"),
+            diff_scale=slot(problem, "diff_scale"),
+            diff_shift=slot(problem, "diff_shift"),
+            workspace=slot(problem, "workspace"),
+            view=channel_view(problem.shape, problem.layout),
+            type=DType[problem.type],
+            global_stats=problem.global_stats,
+            relu=problem.relu,
+            epsilon=problem.epsilon,
+            split_positions=config["split"] == "positions",
+        )
+        return padded_plan(problem, target, params)
 
 
 class LrnSolver(Solver[LRN]):
@@ -70,9 +87,9 @@ class LrnSolver(Solver[LRN]):
     def space(self, problem: LRN, target: Target) -> Space:
         view = channel_view(problem.shape, problem.layout)
         if problem.within:
-            widths = sizes_up_to((1, 8, 16), view["block"])
+            widths = sizes_up_to((1, 8, 16), view.block)
         else:
-            widths = sizes_up_to((16, 32, 64, 256) if view["block"] == 1 else (1, 4, 16, 64, 256), view["positions"])
+            widths = sizes_up_to((16, 32, 64, 256) if view.block == 1 else (1, 4, 16, 64, 256), view.positions)
         return {"threads": thread_counts(target), "width": widths}
 
     def default(self, problem: LRN, target: Target) -> Config:
@@ -86,17 +103,30 @@ class LrnSolver(Solver[LRN]):
 
     def plan(self, problem: LRN, target: Target, config: Config) -> Plan:
         spatial = problem.shape[2:]
-        params = {
-            **{name: getattr(problem, name) for name in ("type", "within", "beta", "k")},
-            **config,
-            "view": channel_view(problem.shape, problem.layout),
-            "backward": problem.direction != FORWARD,
-            "half": (problem.size - 1) // 2,
-            "weight": problem.alpha / problem.size ** (len(spatial) if problem.within else 1),
-            "extents": (1, 1, 1, *spatial)[-3:],
-        }
-        return padded_plan(problem, target, "lrn", params)
+        params = LrnParams(
+            threads=int(config["threads"]),
+            view=channel_view(problem.shape, problem.layout),
+            extents=(1, 1, 1, *spatial)[-3:],
+            type=DType[problem.type],
+            backward=problem.direction != FORWARD,
+            within=problem.within,
+            half=(problem.size - 1) // 2,
+            weight=problem.alpha / problem.size ** (len(spatial) if problem.within else 1),
+            beta=problem.beta,
+            k=problem.k,
+            width=int(config["width"]),
+        )
+        return padded_plan(problem, target, params)
+
+
+def _norm_slots(problem: LayerNorm | BatchNorm) -> NormSlots:
+    return NormSlots(
+        mean=slot(problem, "mean"),
+        variance=slot(problem, "variance"),
+        scale=slot(problem, "scale"),
+        shift=slot(problem, "shift"),
+    )
 
 
 def _blocks(problem: BatchNorm | LRN) -> int:
-    return -(-problem.shape[1] // channel_view(problem.shape, problem.layout)["block"])
+    return -(-problem.shape[1] // channel_view(problem.shape, problem.layout).block)

@@ -3,12 +3,14 @@
 import itertools
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 
+from tunery.native.params.steps import Combine, StepParams
 from tunery.native.plan import NativePlan
+from tunery.native.post_ops import step_params
 from tunery.native.solver import P, Plan, Solver, Space, thread_counts
 from tunery.native.solvers.streaming import default_threads
-from tunery.native.solvers.walks import Operand, Params, Walk, padding_walks, pointwise_params
+from tunery.native.solvers.walks import Operand, Walk, padding_walks, pointwise_params
 from tunery.primitives.attributes import Activation, Binary, Sum
 from tunery.primitives.eltwise import Eltwise
 from tunery.primitives.movement import Concat, Reorder, Split
@@ -18,7 +20,7 @@ from tunery.primitives.target import Target
 # Only blocks that do not divide one another, on several axes at once, come near this.
 MAX_BOXES = 1 << 16
 
-Step = tuple[Params, Operand | None]
+Step = tuple[StepParams, Operand | None]
 
 
 class _Pointwise(Solver[P]):
@@ -38,7 +40,7 @@ class _Pointwise(Solver[P]):
     def plan(self, problem: P, target: Target, config: Config) -> Plan:
         walks = [*self.walks(problem), *padding_walks(problem)]
         sizes = (int(config[name]) for name in ("threads", "tile", "width"))
-        return NativePlan(problem, target, "pointwise", pointwise_params(problem, walks, *sizes))
+        return NativePlan(problem, target, pointwise_params(problem, walks, *sizes))
 
 
 class ReorderSolver(_Pointwise[Reorder]):
@@ -46,17 +48,18 @@ class ReorderSolver(_Pointwise[Reorder]):
     problem_type = Reorder
 
     def walks(self, problem: Reorder) -> Iterator[Walk]:
-        def quantize(kind: str, tensor: str, parameters: str) -> list[Step]:
+        def quantize(combine: Combine, tensor: str, parameters: str) -> list[Step]:
             entries = (entry for entry in getattr(problem, parameters) if entry.tensor == tensor)
             name = f"{tensor}_{parameters}"
-            return [({"kind": kind}, Operand.broadcast(problem, name, entry.mask, problem.shape)) for entry in entries]
+            step = StepParams(combine=combine)
+            return [(step, Operand.broadcast(problem, name, entry.mask, problem.shape)) for entry in entries]
 
         steps = [
-            *quantize("sub", "src", "zero_points"),
-            *quantize("mul", "src", "scales"),
+            *quantize(Combine.sub, "src", "zero_points"),
+            *quantize(Combine.mul, "src", "scales"),
             *_post_op_steps(problem),
-            *quantize("div", "dst", "scales"),
-            *quantize("add", "dst", "zero_points"),
+            *quantize(Combine.div, "dst", "scales"),
+            *quantize(Combine.add, "dst", "zero_points"),
         ]
         yield _walk(problem.shape, Operand.whole(problem, "dst"), Operand.whole(problem, "src"), steps)
 
@@ -86,7 +89,7 @@ class ConcatSolver(_Pointwise[Concat]):
         for index, (shape, start) in enumerate(zip(problem.shapes, starts, strict=False)):
             steps: list[Step] = []
             if (scale := f"src_{index}_scales") in problem.inputs:
-                steps.append(({"kind": "mul"}, Operand.broadcast(problem, scale, 0, shape)))
+                steps.append((StepParams(combine=Combine.mul), Operand.broadcast(problem, scale, 0, shape)))
             yield _walk(shape, dst.starting_at(problem.axis, start), Operand.whole(problem, f"src_{index}"), steps)
 
 
@@ -107,16 +110,16 @@ def _walk(shape: tuple[int, ...], dst: Operand, src: Operand, steps: list[Step])
 
 
 def _activation_step(activation: Activation) -> Step:
-    return {"kind": "activation", **asdict(activation)}, None
+    return step_params(activation), None
 
 
 def _post_op_steps(problem: Eltwise | Reorder) -> Iterator[Step]:
     names = (name for name in problem.inputs if name.startswith("post_"))
     for post_op in problem.post_ops:
         if isinstance(post_op, Binary):
-            yield {"kind": post_op.algorithm}, Operand.broadcast(problem, next(names), post_op.mask, problem.shape)
+            yield step_params(post_op), Operand.broadcast(problem, next(names), post_op.mask, problem.shape)
         elif isinstance(post_op, Sum):
             dst = Operand.whole(problem, "dst")
-            yield {"kind": "sum", **asdict(post_op)}, replace(dst, type=post_op.dtype or dst.type)
+            yield step_params(post_op), replace(dst, type=post_op.dtype or dst.type)
         else:
             yield _activation_step(post_op)

@@ -3,9 +3,11 @@
 import math
 
 from tunery.native.machine import isa_of
+from tunery.native.params.channels import ChannelViewParams
+from tunery.native.params.dtype import DType
+from tunery.native.params.softmax import SoftmaxColumnsParams, SoftmaxRowsParams
 from tunery.native.solver import Plan, Solver, Space, thread_counts
 from tunery.native.solvers.streaming import channel_view, default_threads, largest_within, padded_plan, sizes_up_to
-from tunery.native.solvers.walks import Params
 from tunery.primitives.eltwise import Softmax
 from tunery.primitives.layouts import parse_layout
 from tunery.primitives.results import Config
@@ -23,7 +25,7 @@ class SoftmaxRowsSolver(Solver[Softmax]):
 
     def applies(self, problem: Softmax, target: Target) -> bool:
         view = _view(problem)
-        return view["block"] == view["channels"] and view["batch"] == 1
+        return view.block == view.channels and view.batch == 1
 
     def space(self, problem: Softmax, target: Target) -> Space:
         return {"threads": thread_counts(target), "rows": row_counts(problem.shape[problem.axis])}
@@ -35,8 +37,16 @@ class SoftmaxRowsSolver(Solver[Softmax]):
 
     def plan(self, problem: Softmax, target: Target, config: Config) -> Plan:
         view = _view(problem)
-        params = {**_types(problem), **config, "outer": view["positions"], "length": view["channels"]}
-        return padded_plan(problem, target, "softmax_rows", params)
+        params = SoftmaxRowsParams(
+            threads=int(config["threads"]),
+            src_type=DType[problem.src_type],
+            dst_type=DType[problem.dst_type],
+            logarithm=problem.log,
+            rows=view.positions,
+            length=view.channels,
+            block_rows=int(config["rows"]),
+        )
+        return padded_plan(problem, target, params)
 
 
 class SoftmaxColumnsSolver(Solver[Softmax]):
@@ -49,10 +59,10 @@ class SoftmaxColumnsSolver(Solver[Softmax]):
         return problem.shape[problem.axis] <= _SHORT_ROW or not SoftmaxRowsSolver().applies(problem, target)
 
     def cost(self, problem: Softmax, target: Target) -> float:
-        return 0.5 if problem.shape[problem.axis] < isa_of(target).lanes <= _view(problem)["positions"] else 2.0
+        return 0.5 if problem.shape[problem.axis] < isa_of(target).lanes <= _view(problem).positions else 2.0
 
     def space(self, problem: Softmax, target: Target) -> Space:
-        positions = _view(problem)["positions"]
+        positions = _view(problem).positions
         widths = sizes_up_to((16, 32, 64, 128, 256), positions + -positions % 16)
         return {"threads": thread_counts(target), "width": widths}
 
@@ -61,7 +71,15 @@ class SoftmaxColumnsSolver(Solver[Softmax]):
         return {"threads": default_threads(problem, target, _EFFORT), "width": width}
 
     def plan(self, problem: Softmax, target: Target, config: Config) -> Plan:
-        return padded_plan(problem, target, "softmax_columns", {**_types(problem), **config, "view": _view(problem)})
+        params = SoftmaxColumnsParams(
+            threads=int(config["threads"]),
+            src_type=DType[problem.src_type],
+            dst_type=DType[problem.dst_type],
+            logarithm=problem.log,
+            view=_view(problem),
+            width=int(config["width"]),
+        )
+        return padded_plan(problem, target, params)
 
 
 def row_counts(length: int) -> tuple[int, ...]:
@@ -69,11 +87,7 @@ def row_counts(length: int) -> tuple[int, ...]:
     return tuple(rows for rows in (1, 2, 4, 8, 16) if rows == 1 or rows * length <= 16384)
 
 
-def _types(problem: Softmax) -> Params:
-    return {"src_type": problem.src_type, "dst_type": problem.dst_type, "log": problem.log}
-
-
-def _view(problem: Softmax) -> dict[str, int]:
+def _view(problem: Softmax) -> ChannelViewParams:
     """The tensor as a channel view whose channels are the softmax's axis."""
     layout, length = parse_layout(problem.layout, len(problem.shape)), problem.shape[problem.axis]
     if layout.block(problem.axis) > 1:
@@ -81,5 +95,5 @@ def _view(problem: Softmax) -> dict[str, int]:
     storage, place = layout.storage_shape(problem.shape), layout.order.index(problem.axis)
     outer, inner = math.prod(storage[:place]), math.prod(storage[place + 1 :])
     if inner == 1:
-        return {"batch": 1, "channels": length, "positions": outer, "block": length}
-    return {"batch": outer, "channels": length, "positions": inner, "block": 1}
+        return ChannelViewParams(batch=1, channels=length, positions=outer, block=length)
+    return ChannelViewParams(batch=outer, channels=length, positions=inner, block=1)

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Iterable
 
+from tunery.native.params import KernelParams
+from tunery.native.params.channels import ChannelViewParams
 from tunery.native.plan import NativePlan
 from tunery.native.solver import Plan, thread_counts
-from tunery.native.solvers.walks import Params, padding_walks, pointwise_params
+from tunery.native.solvers.walks import padding_walks, pointwise_params
 from tunery.primitives.layouts import CHANNELS_LAST, is_layout, parse_layout
 from tunery.primitives.problem import Problem
 from tunery.primitives.target import Target
@@ -31,17 +33,14 @@ def largest_within(sizes: Iterable[object], most: float) -> int:
     return max((size for size in numbers if size <= most), default=min(numbers))
 
 
-def channel_view(shape: tuple[int, ...], layout: str) -> dict[str, int]:
-    """The fields of movement/channels.h."""
+def channel_view(shape: tuple[int, ...], layout: str) -> ChannelViewParams:
     block = shape[1] if is_layout(layout, CHANNELS_LAST, shape) else parse_layout(layout, len(shape)).block(1)
-    return {"batch": shape[0], "channels": shape[1], "positions": math.prod(shape[2:]), "block": block}
+    return ChannelViewParams(batch=shape[0], channels=shape[1], positions=math.prod(shape[2:]), block=block)
 
 
-def padded_plan(problem: Problem, target: Target, name: str, params: Params) -> Plan:
-    """The kernel `name`, which may leave anything in its outputs' block padding, and then zeros over that."""
+def padded_plan(problem: Problem, target: Target, params: KernelParams) -> Plan:
+    """A kernel that may leave anything in its outputs' block padding, and then zeros over that."""
     walks = list(padding_walks(problem))
     if not walks:
-        return NativePlan(problem, target, name, params)
-    zeroing = pointwise_params(problem, walks, params["threads"], tile=4096, width=16)
-    stages = [{"name": name, "params": params}, {"name": "pointwise", "params": zeroing}]
-    return NativePlan(problem, target, "sequence", {"stages": stages})
+        return NativePlan(problem, target, params)
+    return NativePlan(problem, target, params, pointwise_params(problem, walks, params.threads, tile=4096, width=16))

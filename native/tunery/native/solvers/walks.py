@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
+from tunery.native.params.dtype import DType
+from tunery.native.params.pointwise import LoopNestParams, OperandParams, PointwiseParams
+from tunery.native.params.steps import StepParams
+from tunery.native.plan import slots
 from tunery.native.solvers.boxes import Axis, Loop, axes_of, boxes, count_boxes
 from tunery.primitives.attributes import broadcast_shape
 from tunery.primitives.layouts import PLAIN, parse_layout
 from tunery.primitives.problem import Problem
-
-Params = dict[str, Any]
 
 _SQUARE = 16  # the most lanes that are transposed at once
 _TRANSPOSED_GROWTH = 8  # each of its many streams must run long enough for the hardware to prefetch it
@@ -43,7 +45,7 @@ class Walk:
 
     ranges: tuple[range, ...]
     operands: tuple[Operand, ...]
-    steps: tuple[Params, ...] = ()
+    steps: tuple[StepParams, ...] = ()
 
     @property
     def box_count(self) -> int:
@@ -61,27 +63,32 @@ def padding_walks(problem: Problem) -> Iterator[Walk]:
                 yield Walk(ranges, (Operand.whole(problem, name),))
 
 
-def pointwise_params(problem: Problem, walks: Sequence[Walk], threads: int, tile: int, width: int) -> Params:
+def pointwise_params(problem: Problem, walks: Sequence[Walk], threads: int, tile: int, width: int) -> PointwiseParams:
     """A tile has about `tile` elements. A transposed one has more, of which about `width` are adjacent in dst."""
-    slots = {name: index for index, name in enumerate(problem.tensors)}
+    slot = slots(problem)
     described = []
     for walk in walks:
         for box in boxes([operand.axes for operand in walk.operands], walk.ranges):
             loops = (Loop(1, (1,) * len(box.offsets)),) * (2 - len(box.loops)) + box.loops
             operands = [
-                {
-                    "slot": slots[operand.name],
-                    "type": operand.type,
-                    "offset": box.offsets[index],
-                    "strides": [loop.strides[index] for loop in loops],
-                }
+                OperandParams(
+                    slot=slot[operand.name],
+                    type=DType[operand.type],
+                    offset=box.offsets[index],
+                    strides=[loop.strides[index] for loop in loops],
+                )
                 for index, operand in enumerate(walk.operands)
             ]
-            described.append({**_tiling(loops, tile, width), "operands": operands, "steps": walk.steps})
-    return {"threads": threads, "boxes": described}
+            extents, row_loop = _tiling(loops, tile, width)
+            counts = [loop.trips for loop in loops]
+            described.append(
+                LoopNestParams(counts=counts, tile=extents, row_loop=row_loop, operands=operands, steps=walk.steps)
+            )
+    return PointwiseParams(threads=threads, boxes=described)
 
 
-def _tiling(loops: Sequence[Loop], tile: int, width: int) -> Params:
+def _tiling(loops: Sequence[Loop], tile: int, width: int) -> tuple[list[int], int]:
+    """A tile's extent along each loop, and the loop that makes its rows."""
     *outer, columns = loops
     # If an operand is contiguous along another loop than dst, that one makes the rows, and the tile is transposed.
     crossing = [
@@ -100,4 +107,4 @@ def _tiling(loops: Sequence[Loop], tile: int, width: int) -> Params:
         # The innermost loop that fills a good part of a tile.
         row_loop = max(range(len(outer)), key=lambda place: (min(outer[place].trips, high // 4), place))
     extents = [min(loop.trips, high) if place == row_loop else 1 for place, loop in enumerate(outer)]
-    return {"counts": [loop.trips for loop in loops], "tile": [*extents, wide], "row_loop": row_loop}
+    return [*extents, wide], row_loop

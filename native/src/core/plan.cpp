@@ -1,0 +1,130 @@
+#include "core/plan.h"
+
+#include <pybind11/pybind11.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "core/cpu.h"
+#include "params/kernels.h"
+
+namespace py = pybind11;
+
+namespace tunery {
+
+// Each is defined by isa/registry.cpp. No kernel source may have a static initializer that runs code, because all
+// instruction sets are loaded on every machine.
+using MakeKernel = std::unique_ptr<Kernel>(const AnyKernelParams&);
+namespace portable {
+MakeKernel make_any_kernel;
+}
+namespace avx2 {
+MakeKernel make_any_kernel;
+}
+namespace avx512 {
+MakeKernel make_any_kernel;
+}
+
+namespace {
+
+MakeKernel* maker_for(const std::string& isa) {
+  const auto isas = supported_isas();
+  if (!std::count(isas.begin(), isas.end(), isa)) throw std::invalid_argument("this processor cannot run " + isa);
+#ifdef __x86_64__
+  if (isa != "portable") return isa == "avx2" ? avx2::make_any_kernel : avx512::make_any_kernel;
+#endif
+  return portable::make_any_kernel;
+}
+
+[[noreturn]] void throw_outdated(const std::string& name) {
+  throw std::invalid_argument("the C++ module was built with another " + name + "; generate its params and rebuild it");
+}
+
+// The place of `name` among the space-separated `names`.
+std::size_t place_among(const char* names, const std::string& name) {
+  std::istringstream words(names);
+  std::string word;
+  for (std::size_t place = 0; words >> word; ++place)
+    if (word == name) return place;
+  throw_outdated(name);
+}
+
+std::string class_name(py::handle value) { return py::type::of(value).attr("__name__").cast<std::string>(); }
+
+// Copies a Python value into the C++ type that native/tools/generate_params.py gives it.
+struct Reader {
+  template <class T>
+  static void read(py::handle value, T& to) {
+    if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) {
+      to = value.cast<T>();
+    } else if constexpr (std::is_enum_v<T>) {
+      to = T(place_among(member_names(T{}), value.attr("_name_").cast<std::string>()));
+    } else {
+      std::size_t fields = 0;
+      to.for_each_field([&](const char* name, auto& field) {
+        read(value.attr(name), field);
+        ++fields;
+      });
+      if (fields != py::len(value.attr("__dataclass_fields__"))) throw_outdated(class_name(value));
+    }
+  }
+
+  template <class T>
+  static void read(py::handle value, std::optional<T>& to) {
+    if (!value.is_none()) read(value, to.emplace(T{}));
+  }
+
+  template <class T>
+  static void read(py::handle value, std::vector<T>& to) {
+    for (const py::handle item : value) read(item, to.emplace_back());
+  }
+
+  template <class T, std::size_t Length>
+  static void read(py::handle value, std::array<T, Length>& to) {
+    if (py::len(value) != Length) throw std::invalid_argument("a kernel's parameter has the wrong number of axes");
+    T* next = to.data();
+    for (const py::handle item : value) read(item, *next++);
+  }
+
+  template <class... Kernels>
+  static void read(py::handle value, std::variant<Kernels...>& to) {
+    std::variant<Kernels...> blanks[] = {Kernels{}...};
+    to = std::move(blanks[place_among(kKernelParamsNames, class_name(value))]);
+    std::visit([&](auto& params) { read(value, params); }, to);
+  }
+};
+
+// It lets a kernel ignore block padding, which the next stage zeroes. The stages share their scratch.
+class Sequence : public Kernel {
+ public:
+  explicit Sequence(std::vector<std::unique_ptr<Kernel>> stages) : stages_(std::move(stages)) {}
+
+  Index scratch_bytes() const override {
+    Index most = 0;
+    for (const auto& stage : stages_) most = std::max(most, stage->scratch_bytes());
+    return most;
+  }
+
+  void run(Addresses tensors, const char*, char* scratch) const override {
+    for (const auto& stage : stages_) stage->run(tensors, nullptr, scratch);
+  }
+
+ private:
+  std::vector<std::unique_ptr<Kernel>> stages_;
+};
+
+}  // namespace
+
+std::shared_ptr<Kernel> plan(const std::string& isa, const py::sequence& stages) {
+  MakeKernel* const make_kernel = maker_for(isa);
+  std::vector<std::unique_ptr<Kernel>> kernels;
+  for (const py::handle stage : stages) {
+    AnyKernelParams any;
+    Reader::read(stage, any.params);
+    kernels.push_back(make_kernel(any));
+  }
+  if (kernels.size() == 1) return std::move(kernels[0]);
+  return std::make_shared<Sequence>(std::move(kernels));
+}
+
+}  // namespace tunery

@@ -1,0 +1,56 @@
+// Written by native/tools/generate_params.py from tunery/native/params/. Do not edit.
+// clang-format off
+#pragma once
+
+#include <variant>
+
+#include "params/depthwise.h"
+#include "params/direct.h"
+#include "params/eltwise.h"
+#include "params/gemm.h"
+#include "params/gradient.h"
+#include "params/norm.h"
+#include "params/pointwise.h"
+#include "params/pool.h"
+#include "params/softmax.h"
+#include "params/winograd.h"
+
+namespace tunery {
+
+struct AnyKernelParams {
+  std::variant<
+      DepthwiseParams,
+      DirectParams,
+      EltwiseParams,
+      PeakParams,
+      DirectGradientParams,
+      LayerNormParams,
+      BatchNormParams,
+      LrnParams,
+      PointwiseParams,
+      PoolParams,
+      SoftmaxRowsParams,
+      SoftmaxColumnsParams,
+      WinogradParams,
+      WinogradGradientParams
+  > params;
+};
+
+constexpr const char* kKernelParamsNames =
+    "DepthwiseParams "
+    "DirectParams "
+    "EltwiseParams "
+    "PeakParams "
+    "DirectGradientParams "
+    "LayerNormParams "
+    "BatchNormParams "
+    "LrnParams "
+    "PointwiseParams "
+    "PoolParams "
+    "SoftmaxRowsParams "
+    "SoftmaxColumnsParams "
+    "WinogradParams "
+    "WinogradGradientParams "
+    "";
+
+}  // namespace tunery
