@@ -212,4 +212,12 @@ class UnsteadyCpu(ScriptedCpu):
         return {"f32": _PEAKS.pop(0)}
 
 
+@dataclass(frozen=True)
+class BusyCpu(ScriptedCpu):
+    """Kernels wait for their cores as long as the file `BUSY_FILE` exists."""
+
+    def stolen_seconds(self, pid):
+        return time.monotonic() if Path(os.environ["BUSY_FILE"]).exists() else 0.0
+
+
 _PEAKS = [40.0, 100.0, 70.0]

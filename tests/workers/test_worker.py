@@ -40,17 +40,18 @@ class Service:
     def start_again(self):
         self.server = Server(Settings(db=self.db, listen=self.address))
 
-    def start_worker(self, **options):
-        code = f"from tunery.workers.main import run_worker; run_worker({self.address!r}, **{options!r})"
+    def start_worker(self, prelude="", **options):
+        code = f"{prelude}\nfrom tunery.workers.main import run_worker; run_worker({self.address!r}, **{options!r})"
         self.workers.append(subprocess.Popen(tied([sys.executable, "-c", code])))
         return self.workers[-1]
 
-    def tune(self, problem, seconds):
+    def tune(self, problem, seconds, **options):
         request = tuning_pb2.TuneRequest(
             items=[{"problem": wire.problem_to_proto(problem)}],
             targets=[wire.target_to_proto(self._target)],
             toolchain=wire.toolchain_to_proto(toolchain()),
             seconds=seconds,
+            **options,
         )
         return self.stub.Tune(request).id
 
@@ -94,6 +95,32 @@ def test_a_pinned_worker_registers_fails_what_does_not_fit_and_goes_on(service):
     (registered,) = service.fleet()
     assert (registered.name, registered.threads, registered.cores) == ("pinned", 1, [core])
     assert os.sched_getaffinity(worker.pid) == {core}
+
+
+ON_A_BUSY_CPU = """
+from tests.workers.solvers import BusyCpu
+from tunery.workers import main
+
+device = BusyCpu(**vars(main.open_device()))
+main.open_device = lambda *_: device
+"""
+
+
+def test_a_busy_worker_stores_the_default_marked_and_a_later_tune_measures_again(service, tmp_path, monkeypatch):
+    def winner():
+        job = service.tune(solvers.SCRIPTED, 3600, solvers=[solvers.Scripted.id])
+        found = service.reach(job, "done").winner
+        return wire.choice_from_proto(found.choice).config_text, found.disturbed, found.measured_at
+
+    busy = tmp_path / "busy"
+    busy.touch()
+    monkeypatch.setenv("BUSY_FILE", str(busy))
+    service.start_worker(ON_A_BUSY_CPU)
+    assert winner()[:2] == ("block=1 cheat=no tile=1", True)
+    busy.unlink()
+    calm = winner()
+    assert calm[:2] == ("block=2 cheat=no tile=5", False)
+    assert winner() == calm
 
 
 def test_cancelling_and_interrupting_keep_the_trials_so_far(service):
