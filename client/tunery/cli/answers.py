@@ -21,7 +21,7 @@ def print_answers(named: Sequence[tuple[str, Answer]], *, with_configs: bool = F
         details.add("target")
     print_rows([_row(name, answer) for name, answer in named], numbers=_NUMBERS, details=details)
     if disturbed := sum(answer.disturbed for _, answer in named):
-        note(f"{plural(disturbed, 'time')} marked ~ may be off: something else was running; --force measures again")
+        note(f"{plural(disturbed, 'time')} marked ~ may be off: something else was running; tune again when idle")
 
 
 def named_record(name: str, answer: Answer) -> dict[str, Any]:
