@@ -8,12 +8,14 @@ from hypothesis import assume
 from hypothesis import strategies as st
 
 from tunery.primitives.attributes import ACTIVATIONS, BINARY_ALGORITHMS, Activation, Binary, Quantization, Sum
+from tunery.primitives.binary import COMPARISONS
 from tunery.primitives.contraction import FPMATH_MODES
 from tunery.primitives.dtypes import ALL_TYPES, FLOAT_TYPES, INT8_TYPES
 from tunery.primitives.eltwise import GRADIENTS_FROM_DST
 from tunery.primitives.errors import InvalidProblem
 from tunery.primitives.layouts import ANY, CHANNEL_LAYOUTS, Layout
 from tunery.primitives.pool import POOL_ALGORITHMS
+from tunery.primitives.reduction import REDUCTION_ALGORITHMS
 from tunery.primitives.registry import PROBLEM_TYPES
 
 _TAME = st.sampled_from([1.0, 0.5, 0.25, 2.0, 0.1])
@@ -138,6 +140,44 @@ class _Fields:
             **{f"{name}_layout": self.draw(layouts(len(shape))) for name in masks},
             **{kind: self._quantization(kind, masks) for kind in ("scales", "zero_points")},
             **types,
+        }
+
+    def binary(self):
+        shape, dst_type = self._shape(1, 5), self._of(ALL_TYPES)
+        return {
+            "shapes": tuple(tuple(self._of([size, 1]) for size in shape) for _ in range(2)),
+            "algorithm": self._of(BINARY_ALGORITHMS + COMPARISONS),
+            "src_types": (self._of(ALL_TYPES), self._of(ALL_TYPES)),
+            "dst_type": dst_type,
+            "src_layouts": tuple(self.draw(layouts(len(shape))) for _ in range(self._integer(1, 2))),
+            "dst_layout": self._weights_layout(len(shape)),
+            "post_ops": self._post_ops(len(shape), dst_type),
+            "scales": self._quantization("scales", {"src_0": 0, "src_1": 0}),
+        }
+
+    def reduction(self):
+        shape, types = self._shape(1, 6), self._types(ALL_TYPES)
+        return {
+            "src_shape": shape,
+            "dst_shape": tuple(self._of([size, 1]) for size in shape),
+            "algorithm": self._of(REDUCTION_ALGORITHMS),
+            "p": self._integer(1, 2),
+            "epsilon": self.draw(self.positive),
+            "src_layout": self.draw(layouts(len(shape), blocked=False)),
+            "dst_layout": self._weights_layout(len(shape)),
+            "post_ops": self._post_ops(len(shape), types["dst_type"]),
+            **types,
+        }
+
+    def gnorm(self):
+        shape = self._activations(2)
+        return {
+            "shape": shape,
+            "groups": self._of([groups for groups in range(1, shape[1] + 1) if shape[1] % groups == 0]),
+            "layout": self._of(CHANNEL_LAYOUTS),
+            "post_ops": tuple(Activation(**self._activation()) for _ in range(self._integer(0, 2))),
+            **self._types(FLOAT_TYPES),
+            **self._normalization("scale"),
         }
 
     def _layer(self, rank, dst_rank=None):

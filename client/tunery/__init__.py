@@ -17,14 +17,17 @@ _EXPORTS = {
     "native.kernel": ("Kernel",),
     "native.tensors": ("Blocked",),
     "primitives.attributes": ("Activation", "Binary", "Quantization", "Sum"),
+    "primitives.binary": ("BinaryOp",),
     "primitives.conv": ("Conv", "Deconv"),
     "primitives.eltwise": ("Eltwise", "Softmax"),
     "primitives.errors": ("Error", "InvalidConfig", "InvalidProblem", "InvalidTensor", "Unsupported"),
+    "primitives.group_norm": ("GroupNorm",),
     "primitives.matmul": ("InnerProduct", "Matmul"),
     "primitives.movement": ("Concat", "Reorder", "Split"),
     "primitives.norm": ("LRN", "BatchNorm", "LayerNorm"),
     "primitives.pool": ("Pool",),
     "primitives.problem": ("Problem", "TensorSpec"),
+    "primitives.reduction": ("Reduction",),
     "primitives.results": ("Answer", "Trial"),
     "primitives.target": ("Target",),
     "primitives.workload": ("Workload",),
@@ -54,6 +57,7 @@ if TYPE_CHECKING:
     from tunery.primitives.attributes import Binary as Binary
     from tunery.primitives.attributes import Quantization as Quantization
     from tunery.primitives.attributes import Sum as Sum
+    from tunery.primitives.binary import BinaryOp as BinaryOp
     from tunery.primitives.conv import Conv as Conv
     from tunery.primitives.conv import Deconv as Deconv
     from tunery.primitives.eltwise import Eltwise as Eltwise
@@ -63,6 +67,7 @@ if TYPE_CHECKING:
     from tunery.primitives.errors import InvalidProblem as InvalidProblem
     from tunery.primitives.errors import InvalidTensor as InvalidTensor
     from tunery.primitives.errors import Unsupported as Unsupported
+    from tunery.primitives.group_norm import GroupNorm as GroupNorm
     from tunery.primitives.matmul import InnerProduct as InnerProduct
     from tunery.primitives.matmul import Matmul as Matmul
     from tunery.primitives.movement import Concat as Concat
@@ -74,6 +79,7 @@ if TYPE_CHECKING:
     from tunery.primitives.pool import Pool as Pool
     from tunery.primitives.problem import Problem as Problem
     from tunery.primitives.problem import TensorSpec as TensorSpec
+    from tunery.primitives.reduction import Reduction as Reduction
     from tunery.primitives.results import Answer as Answer
     from tunery.primitives.results import Trial as Trial
     from tunery.primitives.target import Target as Target

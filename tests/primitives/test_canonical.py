@@ -7,9 +7,12 @@ import pytest
 
 from tests.primitives.samples import BNORM, CONCAT, CONV, DECONV, FUSED, INT8, IP, LNORM, MATMUL, POOL, RELU, SOFTMAX
 from tunery.primitives.attributes import Activation, Binary, Quantization, Sum
+from tunery.primitives.binary import BinaryOp
 from tunery.primitives.conv import Conv
+from tunery.primitives.group_norm import GroupNorm
 from tunery.primitives.movement import Reorder, Split
 from tunery.primitives.norm import LRN, BatchNorm
+from tunery.primitives.reduction import Reduction
 from tunery.primitives.registry import PROBLEM_TYPES
 
 
@@ -106,6 +109,9 @@ PINNED_KEYS = {
     CONCAT: "1-2347e4df09fdfd8d5ca288360f251f57",
     Split(shape=(2, 8, 4), sizes=(3, 5)): "1-c0383fff8ebfef7f8c38da927f68cdfc",
     Reorder(shape=(2, 3, 4), dst_layout="aBc8b", dst_type="s8"): "1-26bf2f7459a44983cf9d4efa54a197e6",
+    BinaryOp(shapes=((2, 3, 4), (3, 1))): "1-f1113f1a8310779d92df4942a796efb7",
+    Reduction(src_shape=(2, 3, 4), dst_shape=(2, 1, 4)): "1-24e0bca52ee3475a31ed0f27c2fac045",
+    GroupNorm(shape=(2, 8, 4), groups=2): "1-4664943de07310d01f0cd2c9be16f1db",
 }
 
 

@@ -19,7 +19,7 @@ CLASSES = {base.__name__ for kind in PROBLEM_TYPES.values() for base in kind.__m
 # Solvers and the passes over a model's graph are about particular primitives, as are the files of each primitive.
 PARTICULAR = (
     *(f"native/tunery/native/{folder}/" for folder in ("contraction", "gpu", "solvers")),
-    *(f"client/tunery/{folder}/" for folder in ("graph", "integrations", "readers/onnx", "readers/verbose")),
+    *(f"client/tunery/{folder}/" for folder in ("graph", "integrations", "readers/onnx")),
     *(inspect.getfile(kind) for kind in (*PROBLEM_TYPES.values(), *REFERENCES.values())),
 )
 

@@ -24,6 +24,9 @@ from tunery.readers import parse
         "--concat --stag=abx:axb --dtag=axb --axis=1 --attr-scales=msrc1:common:2 2x3x4:2x5x4",
         "--split --tag=aBx8b --axis=1 2x3x4:2x5x4",
         "--reorder --ddt=s8 --stag=abx --dtag=ABc4b8a --attr-zero-points=dst:2 2x3x4",
+        "--binary --sdt=u8:f32 --stag=axb:abx --dtag=axb --alg=MUL --attr-scales=src:common+src1:common:2 2x3x4:1x3x1",
+        "--reduction --ddt=bf16 --stag=abx --dtag=abx --alg=norm_lp_max --p=2 --eps=0.5 2x3x4:2x1x4",
+        "--gnorm --dir=FWD_I --tag=axb --flags=CH --attr-post-ops=swish:1 g2mb2ic8ih4iw4eps1e-05",
     ],
 )
 def test_spelling(line):

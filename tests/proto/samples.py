@@ -1,12 +1,15 @@
 """Problems that between them set every field of every op, and made-up machines."""
 
 from tunery.primitives.attributes import Activation, Binary, Quantization, Sum
+from tunery.primitives.binary import BinaryOp
 from tunery.primitives.conv import Conv, Deconv
 from tunery.primitives.eltwise import Eltwise, Softmax
+from tunery.primitives.group_norm import GroupNorm
 from tunery.primitives.matmul import InnerProduct, Matmul
 from tunery.primitives.movement import Concat, Reorder, Split
 from tunery.primitives.norm import LRN, BatchNorm, LayerNorm
 from tunery.primitives.pool import Pool
+from tunery.primitives.reduction import Reduction
 from tunery.primitives.target import Hardware, Target, Toolchain
 
 HARDWARE = Hardware("cpu", "Test CPU", "avx512", 48 << 10, 2 << 20, 32 << 20)
@@ -69,6 +72,9 @@ PROBLEMS = [
     Concat(shapes=((2, 3), (4, 3)), axis=0, scales=(Quantization("src_1", value=2),)),
     Split(shape=_SHAPE, sizes=(1, 1), axis=0, type="s8"),
     Reorder(shape=_SHAPE, dst_type="s8", dst_layout="aBx16b", post_ops=(Sum(),), scales=(Quantization("dst", 2),)),
+    BinaryOp(shapes=((3, 1), (4,)), algorithm="ge", src_types=("u8", "bf16"), scales=(Quantization("src_1"),)),
+    Reduction(src_shape=_SHAPE, dst_shape=(2, 1, 5, 1), algorithm="norm_lp_sum", p=1, epsilon=0.5, post_ops=(Sum(),)),
+    GroupNorm(shape=_SHAPE, groups=4, training=True, scale=True, epsilon=0, post_ops=(Activation("swish", 1),)),
 ]
 
 

@@ -60,6 +60,12 @@ def real(name: str, value: object) -> float:
     return float(str(np.float32(float(value)))) + 0.0
 
 
+def epsilon(value: object) -> float:
+    if real("epsilon", value) < 0:
+        raise InvalidProblem(f"epsilon cannot be negative, as {value} is")
+    return real("epsilon", value)
+
+
 def choice(name: str, value: object, allowed: Collection[str]) -> str:
     if not isinstance(value, str) or value not in allowed:
         raise Unsupported(f"{name} {value!r} is not supported here; use one of {', '.join(allowed)}")

@@ -5,7 +5,7 @@ from typing import Self
 
 from tunery.primitives import checks, spelling
 from tunery.primitives.dtypes import FLOAT_TYPES
-from tunery.primitives.errors import InvalidProblem, Unsupported
+from tunery.primitives.errors import Unsupported
 from tunery.primitives.layouts import PLAIN, canonical_layout, channel_layout, given_layout, is_layout
 from tunery.primitives.likeness import Likeness, family, variant
 from tunery.primitives.problem import (
@@ -17,12 +17,6 @@ from tunery.primitives.problem import (
     Tensors,
     TensorSpec,
 )
-
-
-def _epsilon(value: float) -> float:
-    if checks.real("epsilon", value) < 0:
-        raise InvalidProblem(f"epsilon cannot be negative, as {value} is")
-    return checks.real("epsilon", value)
 
 
 def _direction_word(direction: str, training: bool) -> str:
@@ -69,7 +63,7 @@ class BatchNorm(Problem):
             scale=bool(self.scale),
             shift=bool(self.shift) and self.direction != BACKWARD_DATA,
             relu=bool(self.relu),
-            epsilon=_epsilon(self.epsilon),
+            epsilon=checks.epsilon(self.epsilon),
             type=checks.choice("bnorm type", self.type, FLOAT_TYPES),
             layout=channel_layout("src", given_layout(self.op, self.layout), shape),
         )
@@ -147,7 +141,7 @@ class LayerNorm(Problem):
             shape=shape,
             training=bool(self.training and not self.global_stats),
             **{flag: bool(getattr(self, flag)) for flag in ("global_stats", "scale", "shift", "rms")},
-            epsilon=_epsilon(self.epsilon),
+            epsilon=checks.epsilon(self.epsilon),
             src_type=checks.choice("lnorm src type", self.src_type, FLOAT_TYPES),
             dst_type=checks.choice("lnorm dst type", self.dst_type or self.src_type, FLOAT_TYPES),
             layout=canonical_layout(given_layout(self.op, self.layout), shape),

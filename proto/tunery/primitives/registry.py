@@ -1,12 +1,15 @@
 """Every kind of problem, by its op name."""
 
+from tunery.primitives.binary import BinaryOp
 from tunery.primitives.conv import Conv, Deconv
 from tunery.primitives.eltwise import Eltwise, Softmax
+from tunery.primitives.group_norm import GroupNorm
 from tunery.primitives.matmul import InnerProduct, Matmul
 from tunery.primitives.movement import Concat, Reorder, Split
 from tunery.primitives.norm import LRN, BatchNorm, LayerNorm
 from tunery.primitives.pool import Pool
 from tunery.primitives.problem import Problem
+from tunery.primitives.reduction import Reduction
 
 PROBLEM_TYPES: dict[str, type[Problem]] = {
     kind.op: kind
@@ -24,5 +27,8 @@ PROBLEM_TYPES: dict[str, type[Problem]] = {
         Concat,
         Split,
         Reorder,
+        BinaryOp,
+        Reduction,
+        GroupNorm,
     )
 }

@@ -131,6 +131,9 @@ class Problem(google.protobuf.message.Message):
     CONCAT_FIELD_NUMBER: builtins.int
     SPLIT_FIELD_NUMBER: builtins.int
     REORDER_FIELD_NUMBER: builtins.int
+    BINARY_FIELD_NUMBER: builtins.int
+    REDUCTION_FIELD_NUMBER: builtins.int
+    GNORM_FIELD_NUMBER: builtins.int
     @property
     def conv(self) -> global___Conv: ...
     @property
@@ -157,6 +160,12 @@ class Problem(google.protobuf.message.Message):
     def split(self) -> global___Split: ...
     @property
     def reorder(self) -> global___Reorder: ...
+    @property
+    def binary(self) -> global___BinaryOp: ...
+    @property
+    def reduction(self) -> global___Reduction: ...
+    @property
+    def gnorm(self) -> global___GroupNorm: ...
     def __init__(
         self,
         *,
@@ -173,10 +182,13 @@ class Problem(google.protobuf.message.Message):
         concat: global___Concat | None = ...,
         split: global___Split | None = ...,
         reorder: global___Reorder | None = ...,
+        binary: global___BinaryOp | None = ...,
+        reduction: global___Reduction | None = ...,
+        gnorm: global___GroupNorm | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["bnorm", b"bnorm", "concat", b"concat", "conv", b"conv", "deconv", b"deconv", "eltwise", b"eltwise", "ip", b"ip", "lnorm", b"lnorm", "lrn", b"lrn", "matmul", b"matmul", "op", b"op", "pool", b"pool", "reorder", b"reorder", "softmax", b"softmax", "split", b"split"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["bnorm", b"bnorm", "concat", b"concat", "conv", b"conv", "deconv", b"deconv", "eltwise", b"eltwise", "ip", b"ip", "lnorm", b"lnorm", "lrn", b"lrn", "matmul", b"matmul", "op", b"op", "pool", b"pool", "reorder", b"reorder", "softmax", b"softmax", "split", b"split"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["op", b"op"]) -> typing.Literal["conv", "deconv", "matmul", "ip", "eltwise", "softmax", "pool", "bnorm", "lnorm", "lrn", "concat", "split", "reorder"] | None: ...
+    def HasField(self, field_name: typing.Literal["binary", b"binary", "bnorm", b"bnorm", "concat", b"concat", "conv", b"conv", "deconv", b"deconv", "eltwise", b"eltwise", "gnorm", b"gnorm", "ip", b"ip", "lnorm", b"lnorm", "lrn", b"lrn", "matmul", b"matmul", "op", b"op", "pool", b"pool", "reduction", b"reduction", "reorder", b"reorder", "softmax", b"softmax", "split", b"split"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["binary", b"binary", "bnorm", b"bnorm", "concat", b"concat", "conv", b"conv", "deconv", b"deconv", "eltwise", b"eltwise", "gnorm", b"gnorm", "ip", b"ip", "lnorm", b"lnorm", "lrn", b"lrn", "matmul", b"matmul", "op", b"op", "pool", b"pool", "reduction", b"reduction", "reorder", b"reorder", "softmax", b"softmax", "split", b"split"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["op", b"op"]) -> typing.Literal["conv", "deconv", "matmul", "ip", "eltwise", "softmax", "pool", "bnorm", "lnorm", "lrn", "concat", "split", "reorder", "binary", "reduction", "gnorm"] | None: ...
 
 global___Problem = Problem
 
@@ -904,3 +916,149 @@ class Reorder(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["direction", b"direction", "dst_layout", b"dst_layout", "dst_type", b"dst_type", "post_ops", b"post_ops", "scales", b"scales", "shape", b"shape", "src_layout", b"src_layout", "src_type", b"src_type", "zero_points", b"zero_points"]) -> None: ...
 
 global___Reorder = Reorder
+
+@typing.final
+class BinaryOp(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    DIRECTION_FIELD_NUMBER: builtins.int
+    SHAPES_FIELD_NUMBER: builtins.int
+    ALGORITHM_FIELD_NUMBER: builtins.int
+    SRC_TYPES_FIELD_NUMBER: builtins.int
+    DST_TYPE_FIELD_NUMBER: builtins.int
+    SRC_LAYOUTS_FIELD_NUMBER: builtins.int
+    DST_LAYOUT_FIELD_NUMBER: builtins.int
+    POST_OPS_FIELD_NUMBER: builtins.int
+    SCALES_FIELD_NUMBER: builtins.int
+    direction: global___Direction.ValueType
+    algorithm: builtins.str
+    dst_type: global___DataType.ValueType
+    dst_layout: builtins.str
+    @property
+    def shapes(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Shape]: ...
+    @property
+    def src_types(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[global___DataType.ValueType]: ...
+    @property
+    def src_layouts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def post_ops(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PostOp]: ...
+    @property
+    def scales(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Quantization]: ...
+    def __init__(
+        self,
+        *,
+        direction: global___Direction.ValueType = ...,
+        shapes: collections.abc.Iterable[global___Shape] | None = ...,
+        algorithm: builtins.str = ...,
+        src_types: collections.abc.Iterable[global___DataType.ValueType] | None = ...,
+        dst_type: global___DataType.ValueType = ...,
+        src_layouts: collections.abc.Iterable[builtins.str] | None = ...,
+        dst_layout: builtins.str = ...,
+        post_ops: collections.abc.Iterable[global___PostOp] | None = ...,
+        scales: collections.abc.Iterable[global___Quantization] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["algorithm", b"algorithm", "direction", b"direction", "dst_layout", b"dst_layout", "dst_type", b"dst_type", "post_ops", b"post_ops", "scales", b"scales", "shapes", b"shapes", "src_layouts", b"src_layouts", "src_types", b"src_types"]) -> None: ...
+
+global___BinaryOp = BinaryOp
+
+@typing.final
+class Reduction(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    DIRECTION_FIELD_NUMBER: builtins.int
+    SRC_SHAPE_FIELD_NUMBER: builtins.int
+    DST_SHAPE_FIELD_NUMBER: builtins.int
+    ALGORITHM_FIELD_NUMBER: builtins.int
+    P_FIELD_NUMBER: builtins.int
+    EPSILON_FIELD_NUMBER: builtins.int
+    SRC_TYPE_FIELD_NUMBER: builtins.int
+    DST_TYPE_FIELD_NUMBER: builtins.int
+    SRC_LAYOUT_FIELD_NUMBER: builtins.int
+    DST_LAYOUT_FIELD_NUMBER: builtins.int
+    POST_OPS_FIELD_NUMBER: builtins.int
+    direction: global___Direction.ValueType
+    algorithm: builtins.str
+    p: builtins.float
+    epsilon: builtins.float
+    src_type: global___DataType.ValueType
+    dst_type: global___DataType.ValueType
+    src_layout: builtins.str
+    dst_layout: builtins.str
+    @property
+    def src_shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+    @property
+    def dst_shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+    @property
+    def post_ops(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PostOp]: ...
+    def __init__(
+        self,
+        *,
+        direction: global___Direction.ValueType = ...,
+        src_shape: collections.abc.Iterable[builtins.int] | None = ...,
+        dst_shape: collections.abc.Iterable[builtins.int] | None = ...,
+        algorithm: builtins.str = ...,
+        p: builtins.float | None = ...,
+        epsilon: builtins.float = ...,
+        src_type: global___DataType.ValueType = ...,
+        dst_type: global___DataType.ValueType = ...,
+        src_layout: builtins.str = ...,
+        dst_layout: builtins.str = ...,
+        post_ops: collections.abc.Iterable[global___PostOp] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_p", b"_p", "p", b"p"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_p", b"_p", "algorithm", b"algorithm", "direction", b"direction", "dst_layout", b"dst_layout", "dst_shape", b"dst_shape", "dst_type", b"dst_type", "epsilon", b"epsilon", "p", b"p", "post_ops", b"post_ops", "src_layout", b"src_layout", "src_shape", b"src_shape", "src_type", b"src_type"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_p", b"_p"]) -> typing.Literal["p"] | None: ...
+
+global___Reduction = Reduction
+
+@typing.final
+class GroupNorm(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    DIRECTION_FIELD_NUMBER: builtins.int
+    SHAPE_FIELD_NUMBER: builtins.int
+    GROUPS_FIELD_NUMBER: builtins.int
+    TRAINING_FIELD_NUMBER: builtins.int
+    GLOBAL_STATS_FIELD_NUMBER: builtins.int
+    SCALE_FIELD_NUMBER: builtins.int
+    SHIFT_FIELD_NUMBER: builtins.int
+    EPSILON_FIELD_NUMBER: builtins.int
+    SRC_TYPE_FIELD_NUMBER: builtins.int
+    DST_TYPE_FIELD_NUMBER: builtins.int
+    LAYOUT_FIELD_NUMBER: builtins.int
+    POST_OPS_FIELD_NUMBER: builtins.int
+    direction: global___Direction.ValueType
+    groups: builtins.int
+    training: builtins.bool
+    global_stats: builtins.bool
+    scale: builtins.bool
+    shift: builtins.bool
+    epsilon: builtins.float
+    src_type: global___DataType.ValueType
+    dst_type: global___DataType.ValueType
+    layout: builtins.str
+    @property
+    def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+    @property
+    def post_ops(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PostOp]: ...
+    def __init__(
+        self,
+        *,
+        direction: global___Direction.ValueType = ...,
+        shape: collections.abc.Iterable[builtins.int] | None = ...,
+        groups: builtins.int = ...,
+        training: builtins.bool = ...,
+        global_stats: builtins.bool = ...,
+        scale: builtins.bool = ...,
+        shift: builtins.bool = ...,
+        epsilon: builtins.float | None = ...,
+        src_type: global___DataType.ValueType = ...,
+        dst_type: global___DataType.ValueType = ...,
+        layout: builtins.str = ...,
+        post_ops: collections.abc.Iterable[global___PostOp] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_epsilon", b"_epsilon", "epsilon", b"epsilon"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_epsilon", b"_epsilon", "direction", b"direction", "dst_type", b"dst_type", "epsilon", b"epsilon", "global_stats", b"global_stats", "groups", b"groups", "layout", b"layout", "post_ops", b"post_ops", "scale", b"scale", "shape", b"shape", "shift", b"shift", "src_type", b"src_type", "training", b"training"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_epsilon", b"_epsilon"]) -> typing.Literal["epsilon"] | None: ...
+
+global___GroupNorm = GroupNorm

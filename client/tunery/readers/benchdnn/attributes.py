@@ -1,8 +1,8 @@
 """Post-ops, scales and zero points as benchdnn's `--attr-` options write them."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 from tunery.primitives.attributes import ACTIVATIONS, BINARY_ALGORITHMS, Activation, Binary, PostOp, Quantization, Sum
 from tunery.primitives.errors import InvalidProblem, Unsupported
@@ -23,6 +23,7 @@ class Axes:
     rank: int
     is_matmul: bool = False
     weights_mask: Callable[[int], int] = int
+    tensors: Mapping[str, str] = field(default_factory=lambda: _TENSORS)  # tunery's name for each of benchdnn's
 
     def mask(self, tensor: str, policy: str) -> int:
         weights = tensor == "weights"
@@ -120,10 +121,11 @@ def _quantization(entry: str, axes: Axes) -> Quantization:
     # A star marks a value as supplied at run time, which tunery allows of every value.
     argument, *fields = entry.lower().replace("*", "").split(":")
     source = re.fullmatch(r"msrc([0-9]{1,4})", argument)
-    if not source and argument not in _TENSORS:
-        failure = Unsupported if argument.startswith(("attr_post_op", "src")) else InvalidProblem
-        raise failure(f"{entry}: scales and zero points belong to src, wei, dst or msrcN, not {argument!r}")
-    tensor = f"src_{int(source[1])}" if source else _TENSORS[argument]
+    if not source and argument not in axes.tensors:
+        failure = Unsupported if argument.startswith(("attr_post_op", "src", "dst")) else InvalidProblem
+        names = ", ".join(name for name in axes.tensors if name != "src0")
+        raise failure(f"{entry}: scales and zero points belong to {names} or msrcN, not {argument!r}")
+    tensor = f"src_{int(source[1])}" if source else axes.tensors[argument]
     mask = axes.mask(tensor, fields.pop(0) if fields else "")
     if lacked := [text for text in fields if text in _LACKED_POLICIES]:
         raise Unsupported(f"the policy {lacked[0]} is not supported")

@@ -6,33 +6,33 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tunery.primitives import checks
+from tunery.primitives.attributes import Activation
 from tunery.primitives.contraction import ACCUMULATION_MODES, FPMATH_MODES
 from tunery.primitives.conv import Conv, Deconv
 from tunery.primitives.eltwise import Eltwise, Softmax
 from tunery.primitives.errors import InvalidProblem, Unsupported
-from tunery.primitives.layouts import ANY, PLAIN, is_layout
+from tunery.primitives.layouts import ANY, PLAIN
 from tunery.primitives.matmul import InnerProduct, Matmul
 from tunery.primitives.movement import Concat, Reorder, Split
 from tunery.primitives.norm import LRN, BatchNorm, LayerNorm
 from tunery.primitives.pool import Pool
 from tunery.primitives.problem import BACKWARD_DATA, BACKWARD_WEIGHTS, FORWARD, Problem
-from tunery.primitives.spelling import BENCHDNN_EPSILON, BENCHDNN_LRN_ALPHA, NORM_FLAGS, POOL_ALGORITHM_NAMES
+from tunery.primitives.spelling import BENCHDNN_EPSILON, BENCHDNN_LRN_ALPHA, POOL_ALGORITHM_NAMES
 from tunery.readers import values
-from tunery.readers.benchdnn import attributes, shapes, weights
+from tunery.readers.benchdnn import attributes, binary, group_norm, reduction, shapes, weights
 from tunery.readers.benchdnn.attributes import Axes
+from tunery.readers.benchdnn.fields import ACTIVATION_KEYS, FORWARD_ONLY, normalization, require_layout
 from tunery.readers.benchdnn.settings import Settings, layout_tag
 
-_FORWARD_ONLY = {"FWD_D": FORWARD, "FWD_I": FORWARD, "FWD_B": FORWARD}
-_DATA_DIRECTIONS = _FORWARD_ONLY | {"BWD_D": BACKWARD_DATA, "BWD_DW": BACKWARD_DATA}
+_DATA_DIRECTIONS = FORWARD_ONLY | {"BWD_D": BACKWARD_DATA, "BWD_DW": BACKWARD_DATA}
 _NORM_DIRECTIONS = _DATA_DIRECTIONS | {"BWD_DW": BACKWARD_WEIGHTS}
-_CONTRACTION_DIRECTIONS = {"FWD_B": FORWARD, **_FORWARD_ONLY, "BWD_D": BACKWARD_DATA}
+_CONTRACTION_DIRECTIONS = {"FWD_B": FORWARD, **FORWARD_ONLY, "BWD_D": BACKWARD_DATA}
 _CONTRACTION_DIRECTIONS |= {"BWD_W": BACKWARD_WEIGHTS, "BWD_WB": BACKWARD_WEIGHTS}
 _CONV_ALGORITHMS = {
     prefix + name: "direct" if name == "direct" else "auto"
     for prefix in ("", "convolution_", "deconvolution_")
     for name in ("auto", "direct", "wino")
 }
-_ACTIVATION_KEYS = ("mb", "ic", *shapes.SPATIAL_KEYS)
 
 
 def _conv(kind: type[Conv], text: str, settings: Settings) -> Conv:
@@ -61,7 +61,7 @@ def _conv(kind: type[Conv], text: str, settings: Settings) -> Conv:
 
 
 def _inner_product(text: str, settings: Settings) -> InnerProduct:
-    sizes = shapes.keyed(text, (*_ACTIVATION_KEYS, "oc"), ("ic", "oc"))
+    sizes = shapes.keyed(text, (*ACTIVATION_KEYS, "oc"), ("ic", "oc"))
     spatial = shapes.spatial(sizes)
     fields = _contraction(settings, Axes(2)) | _direction_and_bias("ip", settings)
     return InnerProduct(
@@ -130,7 +130,7 @@ def _softmax(text: str, settings: Settings) -> Softmax:
     if (algorithm := settings.text("alg").lower()).endswith("inf_as_zero"):
         raise Unsupported(f"{algorithm} is not supported")
     softmax = Softmax(
-        direction=settings.direction("softmax", _FORWARD_ONLY),
+        direction=settings.direction("softmax", FORWARD_ONLY),
         shape=_with_batch(shape, settings),
         axis=settings.integer("axis", 1),
         log=settings.named(
@@ -140,7 +140,7 @@ def _softmax(text: str, settings: Settings) -> Softmax:
         dst_type=settings.type("ddt"),
         layout=settings.tag("stag", settings.tag("tag", PLAIN)),
     )
-    _require_layout(softmax, "dst", settings.tag("dtag", ANY))
+    require_layout(softmax, "dst", settings.tag("dtag", ANY))
     return softmax
 
 
@@ -149,7 +149,7 @@ def _pool(text: str, settings: Settings) -> Pool:
     names = {short: name for name, short in POOL_ALGORITHM_NAMES.items()}
     src_type, dst_type = settings.types(2)
     return Pool(
-        direction=settings.direction("pool", _FORWARD_ONLY),
+        direction=settings.direction("pool", FORWARD_ONLY),
         batch=settings.batch(sizes),
         channels=sizes["ic"],
         algorithm=settings.named("alg", names | {f"pooling_{name}": name for name in POOL_ALGORITHM_NAMES}),
@@ -161,12 +161,10 @@ def _pool(text: str, settings: Settings) -> Pool:
 
 
 def _batch_norm(text: str, settings: Settings) -> BatchNorm:
-    sizes = shapes.keyed(text, (*_ACTIVATION_KEYS, "eps"))
-    fields = _normalization("bnorm", settings, _NORM_DIRECTIONS, "GCHR")
+    sizes = shapes.keyed(text, (*ACTIVATION_KEYS, "eps"))
+    fields = normalization("bnorm", settings, _NORM_DIRECTIONS, "GCHR")
     if post_ops := attributes.post_ops(settings, Axes(2)):
-        if [(getattr(op, "algorithm", ""), getattr(op, "alpha", 1), getattr(op, "scale", 0)) for op in post_ops] != [
-            ("relu", 0, 1)
-        ]:
+        if post_ops != (Activation("relu"),):
             raise Unsupported("bnorm takes no post-op but a plain relu")
         fields["relu"] = True
     return BatchNorm(
@@ -188,29 +186,17 @@ def _layer_norm(text: str, settings: Settings) -> LayerNorm:
         src_type=src_type,
         dst_type=dst_type,
         layout=layout_tag(src_tag, PLAIN),
-        **_normalization("lnorm", settings, _FORWARD_ONLY, "GCHM"),
+        **normalization("lnorm", settings, FORWARD_ONLY, "GCHM"),
     )
     if (norm.scale or norm.shift) and settings.text("ss-dt", "f32").lower() != "f32":
         raise Unsupported("lnorm with a scale or shift in another type than f32 is not supported")
-    _require_layout(norm, "dst", layout_tag(dst_tag or ANY, ANY))
-    _require_layout(norm, "variance", settings.tag("stat-tag", ANY))
+    require_layout(norm, "dst", layout_tag(dst_tag or ANY, ANY))
+    require_layout(norm, "variance", settings.tag("stat-tag", ANY))
     return norm
 
 
-def _normalization(op: str, settings: Settings, directions: dict[str, str], letters: str) -> dict[str, Any]:
-    flags = settings.text("flags").upper().replace("S", "CH")
-    if others := set(flags) - set(letters):
-        failure = Unsupported if others == {"A"} else InvalidProblem
-        raise failure(f"{op} with the flag {min(others)} is not supported; its flags are {letters}")
-    return {
-        "direction": settings.direction(op, directions),
-        "training": settings.text("dir").upper() != "FWD_I",
-        **{NORM_FLAGS[letter]: True for letter in flags},
-    }
-
-
 def _lrn(text: str, settings: Settings) -> LRN:
-    sizes = shapes.keyed(text, (*_ACTIVATION_KEYS, "ls", "alpha", "beta", "k"))
+    sizes = shapes.keyed(text, (*ACTIVATION_KEYS, "ls", "alpha", "beta", "k"))
     kinds = {"ACROSS": False, "WITHIN": True, "lrn_across_channels": False, "lrn_within_channel": True}
     return LRN(
         direction=settings.direction("lrn", _DATA_DIRECTIONS),
@@ -267,12 +253,6 @@ def _with_batch(shape: tuple[int, ...], settings: Settings) -> tuple[int, ...]:
     return (settings.integer("mb", 0) or shape[0], *shape[1:])
 
 
-def _require_layout(problem: Problem, tensor: str, tag: str) -> None:
-    spec = problem.tensors.get(tensor)
-    if spec and tag != ANY and not is_layout(tag, spec.layout, spec.shape):
-        raise Unsupported(f"{problem.op} with {tensor} in layout {tag} is not supported; it is {spec.layout}")
-
-
 @dataclass(frozen=True)
 class Driver:
     build: Callable[[str, Settings], Problem]
@@ -296,4 +276,7 @@ DRIVERS = {
     "concat": Driver(_concat, "dt sdt ddt stag dtag axis attr-scales"),
     "split": Driver(_split, "dt tag axis"),
     "reorder": Driver(_reorder, f"dt sdt ddt stag dtag {_QUANTIZED}"),
+    "binary": Driver(binary.binary, "dt sdt ddt stag dtag alg attr-post-ops attr-scales"),
+    "reduction": Driver(reduction.reduction, "dt sdt ddt stag dtag alg p eps attr-post-ops"),
+    "gnorm": Driver(group_norm.group_norm, "dir mb dt tag flags attr-post-ops"),
 }

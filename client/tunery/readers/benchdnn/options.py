@@ -14,7 +14,7 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-OTHER_DRIVERS = _words("binary brgemm gnorm graph prelu reduction resampling rnn sdpa self shuffle sum zeropad")
+OTHER_DRIVERS = _words("brgemm graph prelu resampling rnn sdpa self shuffle sum zeropad").difference(DRIVERS)
 ALL_DRIVERS = OTHER_DRIVERS.union(DRIVERS)
 
 # These say how benchdnn runs, checks or reports a problem, not what it computes.

@@ -54,6 +54,12 @@ def dims(text: str, counts: Collection[int] | None = (1,)) -> list[tuple[int, ..
     return shapes
 
 
+def same_rank(shapes: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
+    """benchdnn gives a shorter shape trailing ones, where NumPy would give it leading ones."""
+    rank = max(map(len, shapes))
+    return [shape + (1,) * (rank - len(shape)) for shape in shapes]
+
+
 def has_zero_size(text: str) -> bool:
     return bool(_ZERO_SIZE.search(text))
 
@@ -83,6 +89,8 @@ def implied_op(text: str) -> str | None:
         return "conv" if "oc" in keys else "pool" if "g" not in keys else None
     if "oc" in keys:
         return "ip" if keys <= {"mb", "ic", "oc", *SPATIAL_KEYS} else "conv"
+    if "g" in keys:
+        return "gnorm"
     return "bnorm" if "eps" in keys else "lrn" if keys & {"ls", "alpha", "beta", "k"} else None
 
 

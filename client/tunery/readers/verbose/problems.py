@@ -1,78 +1,93 @@
-"""Completes a template with a line's sizes, making up for what older versions left out of them or added."""
+"""Turns a verbose line into a problem: its head once, into a template, and then each line's sizes."""
 
 import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from tunery.primitives.errors import InvalidProblem, Unsupported
-from tunery.primitives.layouts import ANY, is_layout, parse_layout
+from tunery.primitives.layouts import is_layout
 from tunery.primitives.problem import Problem
 from tunery.readers.benchdnn import options as benchdnn
-from tunery.readers.benchdnn import shapes
 from tunery.readers.benchdnn.settings import Settings
-from tunery.readers.commands import Decoded
-from tunery.readers.verbose.template import EPSILON, LRN_ALPHA, Template
+from tunery.readers.decodings import Decoded
+from tunery.readers.verbose import options, sizes
+from tunery.readers.verbose.attributes import attribute_options
+from tunery.readers.verbose.descriptors import descriptors
+from tunery.readers.verbose.record import Head
+from tunery.readers.verbose.template import Template
 
-_OLD_MATMUL = re.compile(r"(?:b([0-9]+))?m([0-9]+)n([0-9]+)k([0-9]+)")
-# What old versions print for the height, or the height and width, of a tensor that has none.
-_UNIT_WINDOW_HEIGHT = re.compile(r"_ih1oh1kh1sh1(?:dh0)?ph0(?=_iw)")
-_UNIT_AXES = {2: "ih1iw1", 3: "ih1"}
+
+@dataclass(frozen=True)
+class Kind:
+    """How the lines of one of oneDNN's primitives become those of a benchdnn driver."""
+
+    op: str
+    options: Callable[[Template], dict[str, str]]
+    shape: Callable[[Template, str], str] = sizes.dims
+    has_direction: bool = True
 
 
-def decode(template: Template, sizes: str) -> Decoded:
-    options, assumed = dict(template.options), list(template.assumed)
-    problem = benchdnn.build(template.op, _shape(template, sizes.strip(), options, assumed), Settings(options, assumed))
+KINDS = {
+    "convolution": Kind("conv", options.layer, sizes.window),
+    "deconvolution": Kind("deconv", options.layer, sizes.window),
+    "inner_product": Kind("ip", options.layer, sizes.inner_product),
+    **dict.fromkeys(("matmul", "gemm_api"), Kind("matmul", options.matmul, sizes.matmul, has_direction=False)),
+    "eltwise": Kind("eltwise", options.eltwise),
+    **dict.fromkeys(("softmax", "softmax_v2", "logsoftmax"), Kind("softmax", options.softmax)),
+    **dict.fromkeys(("pooling", "pooling_v2"), Kind("pool", options.pool, sizes.window)),
+    "batch_normalization": Kind("bnorm", options.batch_norm, sizes.with_epsilon),
+    **dict.fromkeys(("layer_normalization", "layer_normalization_v2"), Kind("lnorm", options.layer_norm)),
+    "group_normalization": Kind("gnorm", options.group_norm, sizes.with_epsilon),
+    "lrn": Kind("lrn", options.lrn, sizes.lrn),
+    "concat": Kind("concat", options.concat, sizes.sources, has_direction=False),
+    "reorder": Kind("reorder", options.sources_and_dst, has_direction=False),
+    "binary": Kind("binary", options.binary, sizes.sources, has_direction=False),
+    "reduction": Kind("reduction", options.reduction, has_direction=False),
+}
+_DIRECTIONS = {
+    "forward_training": "FWD_D",
+    "forward_inference": "FWD_I",
+    "backward_data": "BWD_D",
+    "backward_weights": "BWD_W",
+    "backward": "BWD_DW",
+}
+
+
+def translate(head: Head) -> Template:
+    auxiliary = dict(word.partition(":")[::2] for word in head.auxiliary.split())
+    kind, template = KINDS[head.kind], Template(head, descriptors(head.descriptors), auxiliary)
+    template.options |= attribute_options(head.attributes, template.assumed)
+    if kind.has_direction:
+        if head.propagation not in _DIRECTIONS:
+            raise InvalidProblem(f"unknown propagation kind {head.propagation!r}")
+        template.options["dir"] = _DIRECTIONS[head.propagation]
+    if not template.source.type:
+        _assume_types(template)
+    template.options |= kind.options(template)
+    return template
+
+
+def _assume_types(template: Template) -> None:
+    """0.x shows no types, though the name of an implementation may give them away."""
+    name, weights = template.head.implementation, template.find("wei")
+    data = "bf16" if "bf16" in name else "u8" if re.search(r"int8|jit_int|igemm|[su]8s8", name) else "f32"
+    types = {"wei": "s8" if data == "u8" else data, "bia": "f32"}
+    types |= {"src": "s8"} if weights and weights.tag.endswith("s8s8") else {}
+    template.tensors = [tensor._replace(type=types.get(tensor.name, data)) for tensor in template.tensors]
+    template.assumed.append(f"{data} data")
+    if weights and template.head.propagation.startswith("forward"):
+        template.assumed.append("no post-ops")
+
+
+def decode(template: Template, logged_sizes: str) -> Decoded:
+    kind = KINDS[template.head.kind]
+    line = replace(template, options=dict(template.options), assumed=list(template.assumed))
+    problem = benchdnn.build(kind.op, kind.shape(line, logged_sizes.strip()), Settings(line.options, line.assumed))
     result = next(iter(problem.outputs.values()))
     for tensor in template.followers:
         if tensor.type != result.type or not is_layout(tensor.layout, result.layout, result.shape):
             raise Unsupported(f"{problem.op} whose {tensor.name} has another type or layout than src is not supported")
-    return Decoded(problem, (*assumed, *_values_left_out(problem)))
-
-
-def _shape(template: Template, sizes: str, options: dict[str, str], assumed: list[str]) -> str:
-    op, rank = template.op, template.source.rank
-    if op == "matmul" and (old := _OLD_MATMUL.fullmatch(sizes)):
-        batch, m, n, k = f"{old[1]}x" if old[1] else "", *old.groups()[1:]
-        return f"{batch}{m}x{k}:{batch}{k}x{n}"
-    if op == "concat":
-        return sizes.partition(" ")[0]  # the shape of dst may follow
-    if op in ("conv", "deconv", "pool"):
-        return _UNIT_WINDOW_HEIGHT.sub("", sizes) if rank == 3 else sizes
-    if op == "ip":
-        if rank > 2 and "iw" not in sizes:
-            _flatten(template, options, assumed)
-        return sizes
-    if not sizes.startswith("mb") and op not in ("bnorm", "lrn"):
-        return sizes.removeprefix("x")
-    return _activation_shape(op, rank, sizes, assumed)
-
-
-def _activation_shape(op: str, rank: int, sizes: str, assumed: list[str]) -> str:
-    if rank in _UNIT_AXES:
-        sizes = re.sub(f"{_UNIT_AXES[rank]}(?![0-9])", "", sizes)
-    if rank == 5 and "id" not in sizes:
-        raise Unsupported("the line leaves out the depth of its 5D tensor")
-    if op == "bnorm":
-        return f"{sizes}eps{EPSILON}"
-    if op == "lrn":
-        assumed += [] if "ls" in sizes else ["size 5 and beta 0.75"]
-        return f"{sizes}alpha{LRN_ALPHA}"
-    keyed = shapes.keyed(sizes, ("mb", "ic", *shapes.SPATIAL_KEYS), ("mb", "ic"))
-    extents = (keyed["mb"], keyed["ic"], *shapes.spatial(keyed))
-    if rank == 1 and max(extents[1:]) > 1:
-        raise InvalidProblem(f"{sizes} does not fit a tensor with one axis")
-    return "x".join(map(str, extents[:1] if rank == 1 else extents))
-
-
-def _flatten(template: Template, options: dict[str, str], assumed: list[str]) -> None:
-    """Old versions give an inner product's features as one number, which is all that matters if both sides agree."""
-    rank = template.source.rank
-    src = parse_layout(template.source.layout, rank).order
-    if options["wtag"] != ANY:
-        weights = parse_layout(options["wtag"], rank).order
-        if src[1:] not in (weights[1:], weights[:-1]):
-            raise Unsupported("the line leaves out the spatial sizes, along which src and weights differ in layout")
-        options["wtag"] = "ab" if weights[0] == 0 else "ba"
-    options["stag"] = "ab"
-    assumed.append(f"src flattened from {template.source.tag}")
+    return Decoded(problem, (*line.assumed, *_values_left_out(problem)))
 
 
 def _values_left_out(problem: Problem) -> list[str]:

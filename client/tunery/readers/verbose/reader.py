@@ -7,9 +7,9 @@ from collections import Counter
 from tunery.primitives.errors import InvalidProblem, Unsupported
 from tunery.readers.collector import Collector, Place, Tally
 from tunery.readers.reader import LineReader, Source
-from tunery.readers.verbose.problems import decode
+from tunery.readers.verbose.problems import KINDS, decode, translate
 from tunery.readers.verbose.record import Head, Record, kind_of, split_record
-from tunery.readers.verbose.template import OPS, Template, translate
+from tunery.readers.verbose.template import Template
 
 MAX_DISTINCT_LINES = 40_000
 MAX_RECORD = 2**16
@@ -93,7 +93,7 @@ class VerboseReader(LineReader):
         """Once no more skipped lines are listed, those like many that failed are counted without being decoded."""
         if self.collector.lists_skips or _MARK in text:
             return False
-        hopeless = self._failures.get(_before_sizes(text), 0) >= _FAILURES_TO_GIVE_UP or kind_of(text) not in OPS
+        hopeless = self._failures.get(_before_sizes(text), 0) >= _FAILURES_TO_GIVE_UP or kind_of(text) not in KINDS
         if hopeless:
             self.collector.skip_unlisted(self.source.name, number).count += 1
         return hopeless
@@ -109,7 +109,7 @@ class VerboseReader(LineReader):
         text = _EXEC.split(line, maxsplit=1)[-1]
         record = split_record(text)
         if record is None:
-            if kind_of(text) in OPS or text.count(",") < 2:
+            if kind_of(text) in KINDS or text.count(",") < 2:
                 self._held, self._held_number, self._wraps = line, number, 0
                 return
             record = Record(Head(kind_of(text), "", "", "", "", ""), text, "0")
@@ -128,7 +128,7 @@ class VerboseReader(LineReader):
             raise Place(self.source.name, number).error(cause)
         before_sizes = _before_sizes(text)
         try:
-            if record.head.kind not in OPS:
+            if record.head.kind not in KINDS:
                 raise Unsupported(f"the primitive {record.head.kind} is not supported")
             template = self._templates.get(record.head) or self._templates.setdefault(
                 record.head, translate(record.head)

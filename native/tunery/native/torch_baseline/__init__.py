@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from tunery.native.torch_baseline import conv, eltwise, matmul, movement, norm, pool
+from tunery.native.torch_baseline import binary, conv, eltwise, group_norm, matmul, movement, norm, pool, reduction
 from tunery.native.torch_baseline.common import Way, Ways
 from tunery.primitives.dtypes import FLOAT_TYPES
 from tunery.primitives.problem import Problem
@@ -32,6 +32,9 @@ BASELINES: dict[str, Callable[[Any], Ways]] = {
     "lnorm": norm.layer_norm_ways,
     "concat": movement.concat_ways,
     "reorder": movement.reorder_ways,
+    "binary": binary.binary_ways,
+    "reduction": reduction.reduction_ways,
+    "gnorm": group_norm.group_norm_ways,
 }
 
 

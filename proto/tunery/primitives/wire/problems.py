@@ -49,6 +49,8 @@ def _encode(value: object, parent: Any, name: str) -> dict[str, Any]:
             continue
         elif field.message_type:
             encoded[field.name] = [_encode(entry, descriptor, field.name) for entry in given]
+        elif field.enum_type and isinstance(given, tuple):
+            encoded[field.name] = [enum_number(field.enum_type, entry) for entry in given]
         else:
             encoded[field.name] = enum_number(field.enum_type, given) if field.enum_type else given
     return encoded

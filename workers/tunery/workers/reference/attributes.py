@@ -12,7 +12,7 @@ from tunery.primitives.problem import Problem
 from tunery.workers.reference.activations import activate
 from tunery.workers.reference.arithmetic import Operand, Operands, Reals, rearrange, single
 
-_BINARY = {
+BINARY_UFUNCS = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
@@ -73,7 +73,7 @@ def apply_post_ops(post_ops: Iterable[PostOp], operands: Operands, result: Opera
             old = _old_dst(post_op, operands["dst"])
             result = result + _times(post_op.scale, old - post_op.zero_point if post_op.zero_point else old)
         else:
-            result = _BINARY[post_op.algorithm](result, next(binaries))
+            result = BINARY_UFUNCS[post_op.algorithm](result, next(binaries))
     return result
 
 

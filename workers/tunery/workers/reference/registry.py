@@ -4,7 +4,7 @@ from typing import Any
 
 from tunery.primitives.errors import Unsupported
 from tunery.primitives.problem import Problem
-from tunery.workers.reference import conv, eltwise, matmul, movement, norm, pool
+from tunery.workers.reference import binary, conv, eltwise, group_norm, matmul, movement, norm, pool, reduction
 from tunery.workers.reference.base import Reference
 
 REFERENCES: dict[str, type[Reference[Any]]] = {
@@ -21,6 +21,9 @@ REFERENCES: dict[str, type[Reference[Any]]] = {
     "concat": movement.ConcatReference,
     "split": movement.SplitReference,
     "reorder": movement.ReorderReference,
+    "binary": binary.BinaryReference,
+    "reduction": reduction.ReductionReference,
+    "gnorm": group_norm.GroupNormReference,
 }
 
 
