@@ -7,8 +7,7 @@ from typing import ClassVar
 
 from tunery.primitives.errors import InvalidProblem
 from tunery.readers.collector import Collector
-from tunery.readers.decodings import MAX_CALL, Decodings
-from tunery.readers.decodings import Decoded as Decoded
+from tunery.readers.decodings import MAX_CALL, Decoded, Decodings
 from tunery.readers.reader import LineReader, Source, has_word
 
 # A pipe, a redirection, another command or a comment. Without a blank, `|` is in a pattern and `#` in a flag.
