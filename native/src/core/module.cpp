@@ -1,6 +1,5 @@
 // The one Python module: plan a kernel, pack its weights, bind it to addresses, call it.
 // It trusts its arguments; tunery.native checks every config and array first.
-#include <omp.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
@@ -76,7 +75,9 @@ void poison_scratch(Index bytes) {
 
 PYBIND11_MODULE(_core, module) {
   using namespace tunery;
-  py::class_<Buffer, std::shared_ptr<Buffer>>(module, "Packed").def_property_readonly("nbytes", &Buffer::size);
+  py::class_<Buffer, std::shared_ptr<Buffer>>(module, "Packed")
+      .def_property_readonly("nbytes", &Buffer::size)
+      .def("tobytes", [](const Buffer& packed) { return py::bytes(packed.data(), packed.size()); });
   py::class_<Kernel, std::shared_ptr<Kernel>>(module, "Kernel")
       .def_property_readonly("packed_bytes", &Kernel::packed_bytes)
       .def_property_readonly("scratch_bytes", &Kernel::scratch_bytes)
@@ -88,7 +89,6 @@ PYBIND11_MODULE(_core, module) {
       .def("run", &Program::run, py::call_guard<py::gil_scoped_release>());
   module.def("plan", &plan);
   module.def("supported_isas", &supported_isas);
-  module.def("usable_cores", &omp_get_num_procs);
   module.def("poison_scratch", &poison_scratch);
 #ifdef __clang__
   module.attr("COMPILER") = "clang";

@@ -1,7 +1,8 @@
 """The interface between an algorithm and those who tune or run it."""
 
+import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from tunery.primitives.errors import InvalidConfig
@@ -40,6 +41,7 @@ class Solver(ABC, Generic[P]):
     revision: ClassVar[int] = 1  # raised when a change may alter speed, or what a config means
     problem_type: ClassVar[type[Problem] | tuple[type[Problem], ...]]
     device: ClassVar[tuple[str, ...]] = ("cpu",)
+    packing_parameters: ClassVar[tuple[str, ...]] = ()  # those that `with_packing` may change
 
     def applies(self, problem: P, target: Target) -> bool:
         """Asked only about problems of `problem_type` on a `device`."""
@@ -90,13 +92,38 @@ class Solver(ABC, Generic[P]):
 
     def adapt(self, problem: P, target: Target, config: Config) -> Config:
         """The valid config closest to one that won on a similar problem. Raises InvalidConfig if there is none."""
+        adapted = self._nearest_in_space(problem, target, config)
+        self.validate(problem, target, adapted)
+        return adapted
+
+    def packing(self, problem: P, target: Target, config: Config) -> Hashable | None:
+        """Names the order in which a valid config packs the weights. None promises nothing.
+
+        Equal values promise that the same `weights` and `weights_*` pack to the very same bytes, whatever the batch,
+        the rows, the threads or the rest of the config. So the plans of all those may share one packed copy.
+        """
+        return None
+
+    def with_packing(self, problem: P, target: Target, config: Config, packing: Hashable) -> Config:
+        """The valid config nearest to `config` that has this packing. Raises InvalidConfig if none has."""
+        space, start = self.space(problem, target), self._nearest_in_space(problem, target, config)
+        names = self.packing_parameters
+        variants = [
+            {**start, **dict(zip(names, values, strict=True))}
+            for values in itertools.product(*(space[name] for name in names))
+        ]
+        variants.sort(key=lambda variant: sum(variant[name] != start[name] for name in names))
+        for variant in variants if packing is not None else ():
+            if not self.conflict(problem, target, variant) and self.packing(problem, target, variant) == packing:
+                return variant
+        raise InvalidConfig(f"{self.id} cannot pack this {problem.op}'s weights that way")
+
+    def _nearest_in_space(self, problem: P, target: Target, config: Config) -> Config:
         default = self.default(problem, target)
-        adapted = {
+        return {
             name: closest(values, config[name], default[name]) if name in config else default[name]
             for name, values in self.space(problem, target).items()
         }
-        self.validate(problem, target, adapted)
-        return adapted
 
     def choice(self, config: Config) -> Choice:
         return Choice(self.id, self.revision, dict(config))

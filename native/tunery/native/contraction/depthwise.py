@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from tunery.native.contraction import blocking
 from tunery.native.contraction.base import ContractionSolver, is_depthwise, usual_form
@@ -15,6 +15,7 @@ from tunery.native.params.depthwise import DepthwiseParams
 from tunery.native.plan import slots
 from tunery.native.solver import Plan, Space, thread_counts
 from tunery.primitives.contraction import Contraction
+from tunery.primitives.conv import Conv
 from tunery.primitives.problem import BACKWARD_WEIGHTS
 from tunery.primitives.results import Config
 from tunery.primitives.target import Target
@@ -29,6 +30,7 @@ class Depthwise(ContractionSolver):
     """Parameters: `run`, the outputs held in registers; `rows` and `vectors` of channels, a block; the thread grid."""
 
     id = "depthwise"
+    problem_type = Conv
 
     def applies(self, problem: Contraction, target: Target) -> bool:
         form = usual_form(problem)
@@ -66,6 +68,9 @@ class Depthwise(ContractionSolver):
             self.nearest(problem, target, run=14, rows=8, vectors=16, threads=threads, column_parts=parts)
             for parts in grids
         ]
+
+    def packing(self, problem: Contraction, target: Target, config: Config) -> Hashable | None:
+        return self.describe_packing(problem, target, str(config["layout"]), usual_form(problem).as_depthwise())
 
     def plan(self, problem: Contraction, target: Target, config: Config) -> Plan:
         form = usual_form(problem).as_depthwise()

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from tunery.native.contraction import blocking
 from tunery.native.contraction.base import ContractionSolver, float_dots, is_depthwise, permits_bf16, usual_form
@@ -40,6 +40,7 @@ class Direct(ContractionSolver):
     """
 
     id = "direct"
+    packing_parameters = ("layout", "staging", "dot", "weights_padding", "tile")
 
     def applies(self, problem: Contraction, target: Target) -> bool:
         return problem.direction != BACKWARD_WEIGHTS
@@ -108,6 +109,13 @@ class Direct(ContractionSolver):
             packing="none" if few_rows and dot == "f32" else "each_run",
             prefetch="source" if resident else "weights",
         )
+
+    def packing(self, problem: Contraction, target: Target, config: Config) -> Hashable | None:
+        layout = str(config["layout"])
+        form = _form(problem, target, layout)
+        form = form.unfolded() if config["staging"] == "unfolded" else form
+        vectors = blocking.parse_tile(config["tile"])[1]
+        return self.describe_packing(problem, target, layout, form, config["dot"], vectors, config["weights_padding"])
 
     def plan(self, problem: Contraction, target: Target, config: Config) -> Plan:
         layout, dot = str(config["layout"]), str(config["dot"])
@@ -199,9 +207,12 @@ def _dots(problem: Contraction, target: Target) -> tuple[str, ...]:
 
 
 def _float_dots(problem: Contraction, target: Target) -> tuple[str, ...]:
-    """Few rows wait for the weights to arrive, so these should stay in 16 bits even without an instruction for them."""
+    """Few rows wait for the weights to arrive, so these should stay in 16 bits even without an instruction for them.
+
+    Many rows are faster in f32, but may have to share the packed weights of few.
+    """
     dots, rows = float_dots(problem, target), math.prod(_form(problem, target).outputs)
-    if "bf16" in dots or not permits_bf16(problem) or rows > _FEW_ROWS or problem.weights_layout != ANY:
+    if "bf16" in dots or not permits_bf16(problem) or problem.weights_layout != ANY:
         return dots
     return ("split", *dots) if rows <= isa_of(target).registers // 8 else (*dots, "split")
 

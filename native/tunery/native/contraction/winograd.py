@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from tunery.native.contraction import blocking
 from tunery.native.contraction.base import ContractionSolver, float_dots, usual_form
@@ -39,6 +39,8 @@ _STRIDED_SLOWDOWN = 1.5  # over what the count of instructions expects, as measu
 class _Winograd(ContractionSolver):
     """Parameters: `height` and `width` of a tile, in outputs, and `tiles`, how many are at the points at a time."""
 
+    problem_type = Conv
+
     def applies(self, problem: Contraction, target: Target) -> bool:
         if not isinstance(problem, Conv) or problem.algorithm != "auto" or problem.is_integer or problem.groups > 1:
             return False
@@ -73,6 +75,7 @@ class Winograd(_Winograd):
     """Forward, and the gradient of the data. The other parameters are the direct solver's."""
 
     id = "winograd"
+    packing_parameters = ("height", "width", "tile", "depth")  # a larger tile may be accurate only at a smaller depth
 
     def applies(self, problem: Contraction, target: Target) -> bool:
         return problem.direction != BACKWARD_WEIGHTS and super().applies(problem, target)
@@ -117,6 +120,13 @@ class Winograd(_Winograd):
             by_depth = (self.nearest(problem, target, **shape, **blocks, depth=depth) for depth in (128, 64, 32))
             configs += [config for config in by_depth if not self.conflict(problem, target, config)][:1]
         return configs
+
+    def packing(self, problem: Contraction, target: Target, config: Config) -> Hashable | None:
+        layout = str(config["layout"])
+        form = lower(problem, layout)
+        windows = [(axis.stride, axis.divisor, axis.padding % axis.divisor) for axis in form.axes if axis.kernel > 1]
+        tile = config["height"], config["width"], blocking.parse_tile(config["tile"])[1]
+        return self.describe_packing(problem, target, layout, form, *windows, tile)
 
     def plan(self, problem: Contraction, target: Target, config: Config) -> Plan:
         layout = str(config["layout"])
