@@ -35,6 +35,7 @@ def test_a_problem_too_large_for_memory_fails_in_one_line_and_the_next_works(pro
     huge = Matmul(src_shape=(1 << 19, 1 << 19), weights_shape=(1 << 19, 1 << 19))
     with pytest.raises(Error, match=r"^this matmul is too large for the worker's memory: tuning it needs [\d,.]+ GiB"):
         run(process, huge, target)
+    process.peaks(target.threads)  # as a worker does between tasks
     assert run(process, solvers.matmul(8), target, seconds=0.05)[0].answer.microseconds > 0
 
 

@@ -40,8 +40,8 @@ def tune(
 ) -> Outcome:
     """Reports each trial as it ends. Raises Error if the task cannot be done on a machine like this."""
     default = default_choice(task.problem, task.target, task.solvers)
-    process.open(task.problem, task.target)
     try:
+        process.open(task.problem, task.target)
         return _Tuner(task, process, report, strategy, default).run()
     finally:
         process.close()
