@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pty
+import re
 import shutil
 import signal
 import subprocess
@@ -46,7 +47,7 @@ def test_a_terminal_gets_a_table_and_a_failure_does_not_stop_the_rest():
         assert tuning.wait() == 1
     *_, header, row, failure = (line for line in shown.decode().splitlines() if "marked ~" not in line)
     assert "GFLOP/s" in header and "vs default" in header and "\t" not in header
-    assert row.startswith("small ") and "%" in row
+    assert row.startswith("small ") and re.search(r" \d+\.\d+x ", row)
     assert failure.startswith("tunery: cannot tune huge") and "memory" in failure
 
 

@@ -111,6 +111,8 @@ class Race:
 
     def _judged(self, entrant: Entrant) -> list[Burst]:
         """Its turns, of which the very slow are disturbed. If many such looked calm, then looks mean nothing."""
+        if not isinstance(entrant, Choice):  # a library allocates, so its own time can jump
+            return self._turns[entrant]
         turns, limit = self._turns[entrant], _MAX_SLOWDOWN * self._trials.fastest[entrant]
         if sum(turn.calm and turn.microseconds > limit for turn in turns) > max(1, _LEAST_SHARE * len(turns)):
             limit = 0
