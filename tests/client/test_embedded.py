@@ -2,6 +2,7 @@
 
 import os
 import threading
+from dataclasses import replace
 
 import pytest
 
@@ -36,6 +37,8 @@ def test_a_winner_is_tuned_once_stored_and_run_by_a_later_client(started):
         assert client.lookup(problem) == answer
         trials = list(client.trials(problem))
         assert answer.choice in {trial.choice for trial in trials if trial.status == "correct"}
+        # Other tests may have disturbed it, and then it would be measured again.
+        client.import_answers([answer := replace(answer, disturbed=False)])
     eventually(lambda: not started())
 
     with tunery.Client() as client:
