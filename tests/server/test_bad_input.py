@@ -82,6 +82,8 @@ def test_requests_past_a_limit_are_refused_by_name(start_server):
         user.tune(A, seconds=3601)
     with refused("INVALID_ARGUMENT", "problem 2 is too large"):
         user.tune(A, matmul(2**19, 2**19, 1))
+    with refused("INVALID_ARGUMENT", "take 274,880,004,096 bytes, and the limit is 274,877,906,944"):
+        user.tune(matmul(2**18, 2**18, 1))
     with refused("RESOURCE_EXHAUSTED", "larger than max"):
         user.tune(A, name="x" * (17 << 20))
     with refused("INVALID_ARGUMENT", "limit of 1000"):

@@ -65,7 +65,7 @@ class Problem(ABC):
         self._canonicalize()
         for name, spec in self.tensors.items():
             if math.prod(spec.shape) > checks.MAX_ELEMENTS:
-                raise Unsupported(f"{name} has {math.prod(spec.shape):.3g} elements; the limit is 2^40")
+                raise Unsupported(f"{name} has {math.prod(spec.shape):,} elements; the limit is 2^40")
 
     @abstractmethod
     def _canonicalize(self) -> None:

@@ -125,8 +125,8 @@ def _problem(item: tuning_pb2.TuneRequest.Item, index: int) -> Problem:
         raise InvalidProblem(f"problem {index + 1}: {error}") from None
     if not is_tunable(problem):
         raise InvalidProblem(
-            f"problem {index + 1} is too large: its tensors need {problem.nbytes / 2**30:.0f} GiB of memory, "
-            f"and the limit is {MAX_TENSOR_BYTES >> 30} GiB"
+            f"problem {index + 1} is too large: its tensors take {problem.nbytes:,} bytes, "
+            f"and the limit is {MAX_TENSOR_BYTES:,} ({MAX_TENSOR_BYTES >> 30} GiB)"
         )
     return problem
 
