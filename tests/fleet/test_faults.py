@@ -50,7 +50,7 @@ def test_a_server_that_cannot_write_says_so_answers_lookups_and_recovers(tmp_pat
         assignment, acknowledged = worker.claim(), 0
         room = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (1 << 20, room[1]))
-        with refused("RESOURCE_EXHAUSTED", "its disk is full"):
+        with refused("RESOURCE_EXHAUSTED", "is full"):
             while acknowledged < 10**5:
                 worker.report(assignment, acknowledged, [trial()] * 500)
                 acknowledged += 500

@@ -8,7 +8,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 import weakref
@@ -25,16 +24,18 @@ class Child:
     """`tunery ARGUMENTS --child`. With `capture`, what it prints is kept for `read_line` and `last_words`."""
 
     def __init__(self, arguments: Sequence[str], *, capture: bool) -> None:
-        self._errors = tempfile.TemporaryFile() if capture else None  # noqa: SIM115
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "tunery.cli", *arguments, CHILD_FLAG],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE if capture else None,
-            stderr=self._errors,
+            stderr=subprocess.PIPE if capture else None,  # not a file, since a full disk may be what it has to report
             env={name: value for name, value in os.environ.items() if name not in _FOR_OTHER_SERVERS},
             process_group=0,  # Ctrl-C reaches the parent alone, which then stops its children in order
         )
+        self._last_line = ""
+        self._listener = threading.Thread(target=self._listen, name="tunery child", daemon=True)
+        self._listener.start()
         _children.add(self)
 
     @property
@@ -55,11 +56,8 @@ class Child:
         status = self._process.wait()
         if status < 0:
             return f"it was killed by signal {-status}"
-        lines = []
-        if self._errors is not None:
-            self._errors.seek(0)
-            lines = self._errors.read().decode(errors="replace").strip().splitlines()
-        return lines[-1].removeprefix("tunery: ") if lines else f"it exited with status {status}"
+        self._listener.join(_SECONDS_TO_STOP)
+        return self._last_line.removeprefix("tunery: ") or f"it exited with status {status}"
 
     def stop(self) -> None:
         self._let_go()
@@ -68,9 +66,15 @@ class Child:
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
-        for stream in (self._process.stdout, self._errors):
-            if stream is not None:
-                stream.close()
+        if self._process.stdout is not None:
+            self._process.stdout.close()
+
+    def _listen(self) -> None:
+        if self._process.stderr is not None:
+            with open(self._process.stderr.fileno(), errors="replace", closefd=False) as lines:
+                for line in lines:
+                    self._last_line = line.strip() or self._last_line
+            self._process.stderr.close()
 
     def _let_go(self) -> None:
         assert self._process.stdin is not None

@@ -15,13 +15,14 @@ from tunery.client.errors import Refused, Unavailable
 from tunery.primitives.errors import Error
 from tunery.primitives.wire.fields import one_line
 from tunery.proto.tuning_pb2_grpc import TuningStub
-from tunery.transport.channel import Endpoint
+from tunery.transport.channel import Endpoint, is_store_fault
 
 _PATIENT_SECONDS = 600.0
 _PAGE_SIZE = 1000
 _RETRY_PAUSES = (0.3, 1.2)  # together, longer than gRPC's pause between attempts to connect
 _NO_ANSWER = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
 _CAUSES = {
+    r"keepalive|ping timeout": "the connection fell silent",
     r"connection refused|no such file": "nothing listens there",
     r"resolv|dns": "its name is unknown",
     r"certificate|peer name|hostname": "its certificate is not trusted, or is for another name",
@@ -34,6 +35,10 @@ _connections: weakref.WeakSet["Connection"] = weakref.WeakSet()
 
 class Unreachable(Unavailable):
     """A call found no server, or lost it."""
+
+
+class StoreAway(Unreachable):
+    """A server answered that it cannot use its database."""
 
 
 class Silence(Unavailable):
@@ -120,6 +125,8 @@ class Connection:
         code, details = error.code(), one_line(error.details() or "")
         if code == grpc.StatusCode.DEADLINE_EXCEEDED:
             return Silence(f"{self.name} did not answer within {seconds:.3g} s")
+        if code == grpc.StatusCode.UNAVAILABLE and is_store_fault(error):
+            return StoreAway(details)
         if code in _NO_ANSWER:
             causes = (cause for pattern, cause in _CAUSES.items() if re.search(pattern, details, re.IGNORECASE))
             return Unreachable(f"cannot reach {self.name}: {next(causes, details)}")

@@ -51,6 +51,8 @@ class Embedded:
             self._worker_arguments = ["worker", f"--server={self.address()}", f"--threads={threads}"]
             self._worker_arguments.append(f"--device={device}")
             self._restarts_left = _WORKER_RESTARTS
+            if "worker" in self._children and not self._children["worker"].is_running:
+                self._children.pop("worker").stop()  # what ended it may have been put right since
             if "worker" not in self._children:
                 self._spawn_worker()
 

@@ -5,8 +5,8 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 
-from tunery.client.connection import Connection, Silence, Unreachable
-from tunery.client.errors import ServiceWarning, Timeout, TuningFailed, Unavailable
+from tunery.client.connection import Connection, Silence, StoreAway, Unreachable
+from tunery.client.errors import Refused, ServiceWarning, Timeout, TuningFailed, Unavailable
 from tunery.client.progress import show_progress
 from tunery.client.status import JobStatus, Task
 from tunery.primitives import wire
@@ -16,7 +16,9 @@ from tunery.primitives.target import Target
 from tunery.proto import tuning_pb2
 
 OUTAGE_SECONDS = 300  # how long a job is followed through a server's absence
-_STREAM_SECONDS = 5
+_EMBEDDED_STREAM_SECONDS = 5  # after which the local worker is looked after
+_STEADY_SECONDS = 30
+_STORE_FAULTS = ("RESOURCE_EXHAUSTED", "DATA_LOSS")
 
 
 class Job:
@@ -65,30 +67,40 @@ class Job:
 
     def watch(self, timeout: float | None = None) -> Iterator[JobStatus]:
         """Yields the status whenever the job changes, until it has ended. It follows a server through a restart."""
-        heard, warned = time.monotonic(), False
-        deadline = heard + (math.inf if timeout is None else timeout)
+        embedded, warned = self._connection.embedded, False
+        well_at = time.monotonic()  # when the server last seemed well
+        deadline = well_at + (math.inf if timeout is None else timeout)
         while not self._is_complete:
-            started = time.monotonic()
-            # A stream is renewed now and then, to notice a dead local worker or a connection that fell silent.
-            seconds = max(_STREAM_SECONDS + self.status.total / 100, started - heard)
+            started, answered = time.monotonic(), False
+            seconds = _EMBEDDED_STREAM_SECONDS + self.status.total / 100 if embedded else OUTAGE_SECONDS
             try:
-                for status in self._stream(min(seconds, max(deadline - started, 1))):
+                for status in self._stream(min(max(seconds, started - well_at), max(deadline - started, 1))):
+                    answered = True
                     yield status
-                    heard = time.monotonic()
-                    if heard > deadline:
+                    if time.monotonic() > deadline:
                         break
-            except Silence as error:
-                self._give_up_if_long(error, heard)
-            except Unreachable as error:
-                self._give_up_if_long(error, heard)
-                if not warned and not self._connection.embedded:
-                    warnings.warn(f"{error}; still waiting for job {self.id}", ServiceWarning, stacklevel=2)
-                    warned = True
-                time.sleep(0.5)
+            except Refused as error:
+                if embedded or error.code not in _STORE_FAULTS:
+                    raise
+                raise Refused(
+                    f"{error}; job {self.id} is stored, and goes on once that is put right", error.code
+                ) from None
+            except (Silence, Unreachable) as error:
+                if embedded and isinstance(error, StoreAway):  # a local file does not come back by itself
+                    raise
+                # A database that can be read but not written gives a first update every time, and then fails.
+                if answered and (not isinstance(error, StoreAway) or time.monotonic() - started > _STEADY_SECONDS):
+                    well_at = time.monotonic()
+                self._give_up_if_long(error, well_at)
+                if isinstance(error, Unreachable):
+                    if not warned and not embedded:
+                        warnings.warn(f"{error}; still waiting for job {self.id}", ServiceWarning, stacklevel=2)
+                        warned = True
+                    time.sleep(0.5)
             if time.monotonic() > deadline and not self._is_complete:
                 raise Timeout(f"job {self.id} has done {self.status.done} of {self.status.total} after {timeout} s")
-            if self._connection.embedded and not self.status.ended:
-                self._connection.embedded.revive_worker()
+            if embedded and not self.status.ended:
+                embedded.revive_worker()
 
     def refresh(self) -> JobStatus:
         self.status = JobStatus._from_proto(self._connection.call("GetJob", tuning_pb2.GetJobRequest(id=self.id)))

@@ -10,12 +10,15 @@ import grpc
 from tunery.primitives.errors import Error
 
 MAX_MESSAGE_BYTES = 16 << 20
+PING_SECONDS = 10  # every release's server allows a ping each 5 s, and drops a peer that sends more
+STORE_FAULT = ("tunery-fault", "store")  # in the trailing metadata of a call that failed for the database's sake
 
 _ADDRESS = re.compile(r"(?:(grpcs?)://)?(\[[0-9a-f:.]+\]|[\w.-]+):(\d{1,5})/?", re.IGNORECASE | re.ASCII)
 _OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     ("grpc.initial_reconnect_backoff_ms", 200),
     ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.min_reconnect_backoff_ms", 8000),  # despite its name, how long an attempt to connect may take
     ("grpc.use_local_subchannel_pool", 1),  # a forked process must not share its parent's connections
 )
 
@@ -43,10 +46,26 @@ class Endpoint:
 
     def open(self) -> grpc.Channel:
         """Connects on the first call. Every call must pass `metadata`."""
-        options = (*_OPTIONS, ("grpc.enable_http_proxy", int(not self._is_local)))
+        options = [*_OPTIONS, ("grpc.enable_http_proxy", int(not self._is_local))]
+        if not self.address.startswith("unix:"):  # a local socket cannot fall silent, but a debugger can stop its peer
+            options += keepalive(PING_SECONDS)
         if self.uses_tls:
             return grpc.secure_channel(self._target, grpc.ssl_channel_credentials(self._authorities), options)
         return grpc.insecure_channel(self._target, options)
+
+
+def keepalive(seconds: float) -> list[tuple[str, int]]:
+    """Options that ping this often, and close a connection that leaves a ping unanswered for as long."""
+    times = ("grpc.keepalive_time_ms", "grpc.keepalive_timeout_ms", "grpc.http2.ping_timeout_ms")
+    return [
+        *((name, int(seconds * 1000)) for name in times),
+        ("grpc.keepalive_permit_without_calls", 1),  # lookups are too short for a ping to fall into one
+        ("grpc.http2.max_pings_without_data", 0),  # no limit; by default a quiet stream's pings stop after two
+    ]
+
+
+def is_store_fault(error: grpc.RpcError) -> bool:
+    return any(tuple(entry) == STORE_FAULT for entry in error.trailing_metadata() or ())
 
 
 def _is_loopback(host: str) -> bool:

@@ -2,26 +2,29 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
 import grpc
 from google.protobuf.descriptor import ServiceDescriptor
+from google.protobuf.message import DecodeError
 
 from tunery.primitives.errors import Error
 from tunery.server import tokens
 from tunery.server.context import log
-from tunery.store.errors import Conflict, NotFound, OverQuota, StoreFull, StoreUnavailable
+from tunery.store.database import Database
+from tunery.store.errors import Conflict, NotFound, OverQuota, StoreDamaged, StoreFull, StoreUnavailable
 from tunery.store.tokens import Token
+from tunery.transport.channel import STORE_FAULT
 
 Observer = Callable[[str, str, float], None]  # a call's method, status and seconds
 
 
 class ShuttingDown(Error):
-    def __init__(self) -> None:
-        super().__init__("the server is shutting down")
+    def __init__(self, message: str = "the server is shutting down") -> None:
+        super().__init__(message)
 
 
 _CODES = (
@@ -30,6 +33,7 @@ _CODES = (
     (NotFound, grpc.StatusCode.NOT_FOUND),
     (Conflict, grpc.StatusCode.FAILED_PRECONDITION),
     ((OverQuota, StoreFull), grpc.StatusCode.RESOURCE_EXHAUSTED),
+    (StoreDamaged, grpc.StatusCode.DATA_LOSS),
     ((StoreUnavailable, ShuttingDown), grpc.StatusCode.UNAVAILABLE),
     (Error, grpc.StatusCode.INVALID_ARGUMENT),
 )
@@ -44,6 +48,7 @@ class Call:
     context: grpc.ServicerContext
     check: Callable[[], Token | None]  # a call that lasts repeats it, so that revoking a token ends it
     token: Token | None
+    credentials: Hashable  # equal for calls whose `check` comes out the same
 
     @property
     def owner(self) -> str:
@@ -57,8 +62,10 @@ class Call:
 class Guard:
     """Without an authenticator everybody may do everything, which suits only a socket in a private directory."""
 
+    database: Database
     authenticator: tokens.Authenticator | None
     observe: Observer | None
+    on_stalled: Callable[[Error], None]  # the store has failed a worker, whose job therefore stands still
 
     def around(self, service: ServiceDescriptor, handlers: object, scopes: Mapping[str, str]) -> Any:
         """A servicer for gRPC. A method that has no scope is a KeyError here, not an open door."""
@@ -70,14 +77,14 @@ class Guard:
 
     def _unary(self, method: str, handler: Callable[..., Any], scope: str) -> Callable[..., Any]:
         def guarded(request: Any, context: grpc.ServicerContext) -> Any:
-            with self._answering(method, context):
+            with self._answering(method, scope, context):
                 return handler(request, self._admit(context, scope))
 
         return guarded
 
     def _stream(self, method: str, handler: Callable[..., Any], scope: str) -> Callable[..., Any]:
         def guarded(request: Any, context: grpc.ServicerContext) -> Iterator[Any]:
-            with self._answering(method, context):
+            with self._answering(method, scope, context):
                 yield from handler(request, self._admit(context, scope))
 
         return guarded
@@ -88,20 +95,26 @@ class Guard:
         def check() -> Token | None:
             return self.authenticator.check(header, scope) if self.authenticator else None
 
-        return Call(context, check, check())
+        return Call(context, check, check(), (self.authenticator, header, scope))
 
     @contextlib.contextmanager
-    def _answering(self, method: str, context: grpc.ServicerContext) -> Iterator[None]:
+    def _answering(self, method: str, scope: str, context: grpc.ServicerContext) -> Iterator[None]:
         started, code = time.perf_counter(), grpc.StatusCode.OK
         try:
             yield
         except (grpc.RpcError, GeneratorExit):
             code = grpc.StatusCode.CANCELLED
             raise
-        except Error as error:
+        except (Error, DecodeError) as cause:
+            # gRPC has parsed the request by now, so bytes that are no message came from the store.
+            error = cause if isinstance(cause, Error) else self.database.damaged()
             code = next(code for kinds, code in _CODES if isinstance(error, kinds))
             detail = str(error)[:_MAX_DETAIL]
-            report = log.error if isinstance(error, StoreFull) else log.info
+            if isinstance(error, StoreUnavailable | StoreFull):
+                context.set_trailing_metadata((STORE_FAULT,))
+                if scope == tokens.WORKER:
+                    self.on_stalled(error)
+            report = log.error if isinstance(error, StoreFull | StoreDamaged) else log.info
             report(
                 "refused %s: %s", method, detail, extra={"method": method, "code": code.name, "peer": context.peer()}
             )

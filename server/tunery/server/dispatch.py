@@ -30,6 +30,7 @@ class Dispatch:
         self._context = context
         self._database = context.database
         self._settings = context.settings
+        self._holders: dict[tuple[int, int], Call] = {}  # the stream that last renewed each lease
 
     def Announce(self, request: Worker, call: Call) -> pb.AnnounceResponse:
         workers.announce(self._database, _checked(request), self._settings.lease_seconds, self._context.private_id)
@@ -66,13 +67,17 @@ class Dispatch:
         held = None
         try:
             for held in renewals:
+                self._holders[held.task_id, held.attempt] = call
                 if self._context.stopping.is_set():
                     raise ShuttingDown
                 yield pb.Verdict(proceed=self._renew(held, call))
         finally:
             # A server that goes away breaks the stream too, but then the worker goes on with another.
-            if held and not self._context.stopping.is_set():
-                self._abandon(held)
+            # And one whose connection fell silent has opened a new stream long before this one is given up.
+            if held and self._holders.get((held.task_id, held.attempt)) is call:
+                self._holders.pop((held.task_id, held.attempt), None)
+                if not self._context.stopping.is_set():
+                    self._abandon(held)
 
     def _renew(self, lease: pb.Lease, call: Call) -> bool:
         """While the database is away, nobody can take the task from the worker either."""

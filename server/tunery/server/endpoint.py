@@ -14,17 +14,17 @@ from tunery.server.calls import Guard
 from tunery.server.listening import UNIX, Address
 from tunery.server.settings import MAX_CONCURRENT_CALLS
 from tunery.server.tokens import READ
-from tunery.transport.channel import MAX_MESSAGE_BYTES
+from tunery.transport.channel import MAX_MESSAGE_BYTES, keepalive
 
 _TUNING = tuning_pb2.DESCRIPTOR.services_by_name["Tuning"]
 _DISPATCH = dispatch_pb2.DESCRIPTOR.services_by_name["Dispatch"]
 _REFLECTION = reflection_pb2.DESCRIPTOR.services_by_name["ServerReflection"]
 _SERVICES = (_TUNING.full_name, _DISPATCH.full_name)
+_PING_SECONDS = 30  # a peer must notice first, as it is the one that can dial again
 _OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     ("grpc.so_reuseport", 0),  # else a second server would silently share the port
-    # Pings find the peers that vanished without closing their streams, and peers may ping too.
-    ("grpc.keepalive_time_ms", 120_000),
+    # Peers may ping, with or without a call under way.
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.min_ping_interval_without_data_ms", 5000),
 )
@@ -41,7 +41,8 @@ class Endpoint:
     ) -> None:
         # A worker or a watcher keeps a thread for as long as its stream lasts. Threads start only when needed.
         self._threads = ThreadPoolExecutor(MAX_CONCURRENT_CALLS, "tunery call")
-        self._server = grpc.server(self._threads, options=_OPTIONS, maximum_concurrent_rpcs=MAX_CONCURRENT_CALLS)
+        options = _OPTIONS if listen.startswith(UNIX) else (*_OPTIONS, *keepalive(_PING_SECONDS))
+        self._server = grpc.server(self._threads, options=options, maximum_concurrent_rpcs=MAX_CONCURRENT_CALLS)
         self._health = health.HealthServicer()
         mirror = reflection.ReflectionServicer((*_SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME))
         tuning_pb2_grpc.add_TuningServicer_to_server(guard.around(_TUNING, users, tuning.SCOPES), self._server)

@@ -45,10 +45,10 @@ def must_have_tokens(listen: str, settings: Settings, has_tokens: bool) -> bool:
     return True
 
 
-def tls_context(settings: Settings) -> ssl.SSLContext | None:
-    """Also vets the files for gRPC, which says only that it could not bind."""
+def check_certificate(settings: Settings) -> None:
+    """gRPC would say only that it could not bind."""
     if not settings.tls_cert and not settings.tls_key:
-        return None
+        return
     if not settings.tls_cert or not settings.tls_key:
         raise Error("TLS needs both a certificate and its key")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -59,7 +59,6 @@ def tls_context(settings: Settings) -> ssl.SSLContext | None:
         raise Error(
             f"cannot use the certificate {settings.tls_cert} and the key {settings.tls_key}: {reason}"
         ) from None
-    return context
 
 
 def key_and_certificate(settings: Settings) -> tuple[bytes, bytes] | None:

@@ -2,45 +2,45 @@
 
 import collections
 import contextlib
-import http.server
-import socket
-import ssl
-import threading
 from collections.abc import Iterator
 from http import HTTPStatus
-from typing import Any
 
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
 
 from tunery.primitives.errors import Error
-from tunery.server.context import Context, log
+from tunery.server.context import Context
 from tunery.server.listening import Address
 from tunery.server.lookups import Lookups
 from tunery.server.tokens import READ, Authenticator, Forbidden, Unauthenticated
+from tunery.server.web import WebServer
 from tunery.store import overview, workers
 from tunery.store.errors import StoreUnavailable
 
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5, 60)
+_TEXT_FORMAT = "text/plain; version=0.0.4"
 _STATUSES = {Unauthenticated: HTTPStatus.UNAUTHORIZED, Forbidden: HTTPStatus.FORBIDDEN}
 
 
 class Metrics:
-    def __init__(
-        self, context: Context, lookups: Lookups, listen: str, authenticator: Authenticator, tls: ssl.SSLContext | None
-    ) -> None:
+    def __init__(self, context: Context, lookups: Lookups, listen: str, authenticator: Authenticator) -> None:
         self._context = context
         self._lookups = lookups
-        registry = prometheus.CollectorRegistry()
+        self._authenticator = authenticator
+        self._registry = registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=registry)
         self._calls = prometheus.Counter("tunery_calls", "Calls that ended", ("method", "code"), registry=registry)
         self._seconds = prometheus.Histogram(
             "tunery_call_seconds", "How long calls took", ("method",), buckets=_BUCKETS, registry=registry
         )
         registry.register(self)
-        self._http = _HttpServer(Address.parse(listen), registry, authenticator, tls)
-        self.address = str(Address(Address.parse(listen).host, self._http.server_address[1]))
-        threading.Thread(target=self._http.serve_forever, name="tunery metrics", daemon=True).start()
+        application = Starlette(routes=[Route("/{any:path}", self._scrape)])
+        self._web = WebServer("metrics", application, Address.parse(listen), context.settings)
+        self.address = str(self._web.address)
 
     def observe(self, method: str, code: str, seconds: float) -> None:
         self._calls.labels(method, code).inc()
@@ -68,47 +68,11 @@ class Metrics:
         return [tasks, fleet]
 
     def stop(self) -> None:
-        self._http.shutdown()
-        self._http.server_close()
+        self._web.stop()
 
-
-class _HttpServer(http.server.ThreadingHTTPServer):
-    def __init__(
-        self,
-        address: Address,
-        registry: prometheus.CollectorRegistry,
-        authenticator: Authenticator,
-        tls: ssl.SSLContext | None,
-    ) -> None:
-        self.registry, self.authenticator = registry, authenticator
-        self.address_family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    def _scrape(self, request: Request) -> Response:
         try:
-            super().__init__((address.host, address.port), _Handler)
-        except OSError as error:
-            raise Error(f"cannot serve metrics on {address}: {error.strerror}") from None
-        if tls:
-            # The handshake happens on the request's thread, where a silent peer holds up nobody else.
-            self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
-
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        log.debug("a request for metrics failed", exc_info=True)
-
-
-class _Handler(http.server.BaseHTTPRequestHandler):
-    server: _HttpServer
-    timeout = 30
-
-    def do_GET(self) -> None:
-        try:
-            self.server.authenticator.check(self.headers.get("Authorization"), READ)
-            status, body = HTTPStatus.OK, prometheus.generate_latest(self.server.registry)
+            self._authenticator.check(request.headers.get("Authorization"), READ)
+            return PlainTextResponse(prometheus.generate_latest(self._registry), media_type=_TEXT_FORMAT)
         except Error as error:
-            status, body = _STATUSES.get(type(error), HTTPStatus.SERVICE_UNAVAILABLE), f"{error}\n".encode()
-        self.send_response(status)
-        self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """A line for every scrape would drown the log."""
+            return PlainTextResponse(f"{error}\n", _STATUSES.get(type(error), HTTPStatus.SERVICE_UNAVAILABLE))

@@ -10,7 +10,7 @@ from typing import Self
 from tunery.primitives.errors import Error
 from tunery.primitives.wire import fields
 from tunery.server import listening, upkeep
-from tunery.server.calls import Guard, Observer
+from tunery.server.calls import Guard, Observer, ShuttingDown
 from tunery.server.context import Context, log
 from tunery.server.dispatch import Dispatch
 from tunery.server.endpoint import Endpoint
@@ -19,6 +19,7 @@ from tunery.server.presence import Presence
 from tunery.server.settings import MAX_SECONDS, Settings
 from tunery.server.tokens import Authenticator
 from tunery.server.tuning import Tuning
+from tunery.server.watching import Watchers
 from tunery.store import leases
 from tunery.store import tokens as stored_tokens
 from tunery.store.database import Database
@@ -35,7 +36,7 @@ class Server:
         fields.number("the seconds of a lease", settings.lease_seconds, 0.1, MAX_SECONDS)
         fields.number("the limit on queued tasks", settings.max_queued_tasks, 1)
         self._settings = settings
-        self._tls = listening.tls_context(settings)
+        listening.check_certificate(settings)
         self._endpoints: list[Endpoint] = []
         self._cleanup = contextlib.ExitStack()
         database = self._cleanup.enter_context(Database(settings.db))
@@ -44,6 +45,7 @@ class Server:
         except BaseException:
             self._cleanup.close()
             raise
+        self._watchers = Watchers(self._context)
         try:
             self._start()
         except BaseException:
@@ -62,7 +64,7 @@ class Server:
         # A socket's path must be short, and plain enough to stand in a URL.
         parent = None if re.fullmatch(r"[\w./-]{1,70}", tempfile.gettempdir(), re.ASCII) else "/tmp"
         directory = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tunery-", dir=parent))
-        self._endpoints.append(Endpoint(f"unix:{directory}/grpc", *self._handlers, Guard(None, self._observe)))
+        self._endpoints.append(Endpoint(f"unix:{directory}/grpc", *self._handlers, self._guard(None)))
         return self._endpoints[-1].address
 
     def authenticator(self, listen: str) -> Authenticator:
@@ -75,6 +77,7 @@ class Server:
         """Calls under way get `grace` seconds. Workers keep their tasks, and go on with another server."""
         self._context.stopping.set()
         self._context.announce_change()
+        self._watchers.fail_all(ShuttingDown())
         while self._endpoints:
             self._endpoints.pop().stop(grace)
         self._cleanup.close()
@@ -92,23 +95,25 @@ class Server:
         authenticator = self.authenticator(settings.listen) if settings.listen and not settings.private else None
         lookups = Lookups(context)
         self._cleanup.callback(_unless_the_store_fails, lookups.flush)
-        self._handlers = Tuning(context, lookups), Dispatch(context)
+        self._handlers = Tuning(context, lookups, self._watchers), Dispatch(context)
         self._observe = self._serve_metrics(settings.metrics, lookups) if settings.metrics else None
-        chores = upkeep.Upkeep(context, lookups)
+        chores = upkeep.Upkeep(context, lookups, self._watchers)
         _unless_the_store_fails(chores.retire_dead_servers)
         if settings.broker:
             self._publish(settings.broker)
         if settings.listen:
             credentials = listening.key_and_certificate(settings)
-            self._endpoints.append(
-                Endpoint(settings.listen, *self._handlers, Guard(authenticator, self._observe), credentials)
-            )
+            self._endpoints.append(Endpoint(settings.listen, *self._handlers, self._guard(authenticator), credentials))
         self.address = self._endpoints[0].address if settings.listen else self.local_address
         if settings.dashboard:
             self._serve_dashboard(settings.dashboard)
+        self._cleanup.callback(self._watchers.start().join)
         pause = functools.partial(context.stopping.wait, upkeep.PERIOD_SECONDS)
         self._cleanup.callback(context.repeat("upkeep", functools.partial(self._keep_up, chores), pause).join)
         log.info("listening on %s", self.address, extra={"address": self.address, "database": context.database.name})
+
+    def _guard(self, authenticator: Authenticator | None) -> Guard:
+        return Guard(self._context.database, authenticator, self._observe, self._watchers.fail_all)
 
     def _keep_up(self, chores: upkeep.Upkeep) -> None:
         healthy = True
@@ -124,7 +129,7 @@ class Server:
     def _serve_metrics(self, listen: str, lookups: Lookups) -> Observer:
         from tunery.server.metrics import Metrics  # most servers are private ones, which must start quickly
 
-        metrics = Metrics(self._context, lookups, listen, self.authenticator(listen), self._tls)
+        metrics = Metrics(self._context, lookups, listen, self.authenticator(listen))
         self._cleanup.callback(metrics.stop)
         self.metrics_address = metrics.address
         return metrics.observe

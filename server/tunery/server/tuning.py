@@ -8,12 +8,13 @@ from tunery.primitives.results import Answer
 from tunery.primitives.wire import fields
 from tunery.proto import problems_pb2, results_pb2
 from tunery.proto import tuning_pb2 as pb
-from tunery.server import requests, watching
+from tunery.server import requests
 from tunery.server.calls import Call
 from tunery.server.context import Context, log
 from tunery.server.lookups import Lookups
 from tunery.server.settings import MAX_PROBLEMS_PER_REQUEST
 from tunery.server.tokens import ADMIN, READ, TUNE, Forbidden
+from tunery.server.watching import Watchers
 from tunery.store import jobs, misses, overview, pairs, progress, results, trials, workers, workloads
 from tunery.store.paging import Page
 
@@ -27,10 +28,11 @@ SCOPES = {
 
 
 class Tuning:
-    def __init__(self, context: Context, lookups: Lookups) -> None:
+    def __init__(self, context: Context, lookups: Lookups, watchers: Watchers) -> None:
         self._context = context
         self._database = context.database
         self._lookups = lookups
+        self._watchers = watchers
 
     def Tune(self, request: pb.TuneRequest, call: Call) -> pb.Job:
         return self._start(requests.tune(self._context, request, call.owner))
@@ -45,7 +47,7 @@ class Tuning:
         return progress.get_job(self._database, job_id)
 
     def WatchJob(self, request: pb.WatchJobRequest, call: Call) -> Iterator[pb.JobUpdate]:
-        return watching.watch(self._context, request.id, call)
+        return self._watchers.watch(request.id, call)
 
     def GetJob(self, request: pb.GetJobRequest, call: Call) -> pb.Job:
         return progress.get_job(self._database, request.id)

@@ -6,7 +6,9 @@ import time
 from tunery.server import presence
 from tunery.server.context import Context, log
 from tunery.server.lookups import Lookups
+from tunery.server.watching import Watchers
 from tunery.store import jobs, leases, overview
+from tunery.store.errors import StoreFull, StoreUnavailable
 
 PERIOD_SECONDS = 0.5
 
@@ -15,18 +17,26 @@ _HEARTBEATS_OF_GRACE = 2
 
 
 class Upkeep:
-    def __init__(self, context: Context, lookups: Lookups) -> None:
+    def __init__(self, context: Context, lookups: Lookups, watchers: Watchers) -> None:
         self._context = context
         self._lookups = lookups
+        self._watchers = watchers
         self._last_step = self._steady_since = -math.inf
 
     def step(self) -> None:
+        try:
+            self._move_jobs_on()
+        except (StoreUnavailable, StoreFull) as error:
+            self._watchers.fail_all(error)
+            raise
+        self._lookups.flush()
+
+    def _move_jobs_on(self) -> None:
         self.retire_dead_servers()
         if overview.has_queued_tasks(self._context.database):
             self._context.work.send()  # another server may have queued it
         self._expire_leases()
         jobs.settle_overdue(self._context.database)
-        self._lookups.flush()
 
     def retire_dead_servers(self) -> None:
         database = self._context.database
