@@ -71,6 +71,11 @@ def test_a_calm_round_after_a_spoilt_search_is_marked(run):
     assert answer.disturbed and not any(trial.disturbed for trial in trials if trial.finalist)
 
 
+def test_work_that_only_fills_the_searchs_pauses_marks_nothing(run):
+    answer, _ = run(Machine(sim.only_in_search(lambda _, __, microseconds: Burst((microseconds,), crowded=True))))
+    assert answer.choice == BEST and not answer.disturbed
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_a_slightly_noisy_machine_is_tuned_like_an_idle_one(run, seed):
     answer, _ = run(Machine(sim.housekeeping, seed, hides_neighbours=True))

@@ -26,6 +26,7 @@ _HINTS = 4  # from similar problems, and as many from other machines
 _FEW_CONFIGS = 8  # a solver with no more has each one checked
 _UNCHECKED_LEAD = 1.15  # a config that leads the checked ones by more is checked before it steers the search
 _RETRY_SHARE = 0.5  # of the time so far, for timing disturbed trials again
+_MAX_SPOILT_SHARE = 0.25  # of the configs tried, that may have only disturbed times
 _MAX_ACCIDENTS = 4  # crashes and hangs before a solver is given up
 
 
@@ -62,7 +63,7 @@ class _Tuner:
         self._search = strategy(list(self._grids.values()))
         self._trials = Trials(task, process, report)
         self._times: dict[Choice, float] = {}
-        self._timed_calmly: set[Choice] = set()
+        self._timed_freely: set[Choice] = set()  # at least once without being held up
         self._best = self._best_checked = math.inf
         self._retry_seconds = 0.0
 
@@ -100,7 +101,6 @@ class _Tuner:
                 self._forget(trial.choice)
             elif trial.samples:
                 self._note(trial.choice, Reading(statistics.median(trial.samples), -1.0))
-                self._timed_calmly.add(trial.choice)
 
     def _proposals(self) -> Iterator[Choice]:
         task = self._task
@@ -129,10 +129,8 @@ class _Tuner:
             if trials.accidents[choice.solver] >= _MAX_ACCIDENTS:
                 self._search.abandon(choice.solver)
             return
-        if choice not in self._times or (burst.calm and choice not in self._timed_calmly):
+        if choice not in self._times or (burst.calm and choice not in self._timed_freely):
             trials.record(choice, burst)
-        if burst.calm:
-            self._timed_calmly.add(choice)
         microseconds = min(burst.samples) if burst.disturbed else burst.microseconds
         self._note(choice, Reading(microseconds, trials.elapsed, burst.disturbed))
         if choice in trials.passed:
@@ -156,6 +154,8 @@ class _Tuner:
     def _note(self, choice: Choice, reading: Reading) -> None:
         self._search.tell(choice, reading)
         self._times[choice] = reading.microseconds
+        if not reading.disturbed:
+            self._timed_freely.add(choice)
         self._best = min(self._best, reading.microseconds)
 
     def _forget(self, choice: Choice) -> None:
@@ -186,7 +186,7 @@ class _Tuner:
         problem, winner = self._task.problem, result.winner
         timing, checked, default = result.times[winner], self._trials.passed[winner], result.times.get(self._default)
         peaks = self._process.peaks(self._task.target.threads) if problem.flops else {}
-        searched_calmly = 2 * len(self._timed_calmly) >= len(self._times)
+        spoilt_search = len(self._times.keys() - self._timed_freely) > _MAX_SPOILT_SHARE * len(self._times)
         return Answer(
             problem,
             self._task.target,
@@ -203,7 +203,7 @@ class _Tuner:
             baseline_microseconds=result.baseline_microseconds,
             peak_gflops=peaks.get(next(iter(problem.inputs.values())).type),
             scratch_bytes=checked.scratch_bytes,
-            disturbed=timing.disturbed or not (result.conclusive and searched_calmly),
+            disturbed=timing.disturbed or spoilt_search or not result.conclusive,
         )
 
 
