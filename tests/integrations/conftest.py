@@ -31,8 +31,14 @@ def ran(monkeypatch):
     calls, original = [], NativeCall.__call__
 
     def spy(self, *inputs, **keywords):
-        calls.append([layer.problem for layer in self.layers])
+        calls.append(self.problems)
         return original(self, *inputs, **keywords)
 
     monkeypatch.setattr(NativeCall, "__call__", spy)
     return calls
+
+
+@pytest.fixture
+def compile(untuned):
+    torch = pytest.importorskip("torch")
+    return lambda model, **options: torch.compile(model, backend="tunery", options=untuned | options)

@@ -55,3 +55,7 @@ def assert_agree(actual, expected, tolerance=1e-5):
         assert (got.shape, got.dtype) == (want.shape, want.dtype)
         assert got.is_contiguous() == want.is_contiguous()
         assert (got.double() - want.double()).norm() <= tolerance * want.double().norm()
+
+
+def images(batch=2, size=8):
+    return torch.randn(batch, 3, size, size)

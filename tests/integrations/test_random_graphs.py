@@ -22,7 +22,7 @@ def test_any_chain_after_a_layer_agrees_with_pytorch(untuned, data):
 
     from tunery.integrations.pytorch.capture import Captured
     from tunery.integrations.pytorch.compiled import CompiledGraph
-    from tunery.integrations.pytorch.options import Options
+    from tunery.runtime.options import Options
 
     torch.manual_seed(0)
     batch, channels = data.draw(st.sampled_from([1, 2])), data.draw(st.sampled_from([1, 4, 6]))
@@ -56,7 +56,7 @@ def test_any_chain_after_a_layer_agrees_with_pytorch(untuned, data):
         return (result,)
 
     weights = frozenset({1} | data.draw(st.sets(st.integers(1, len(inputs) - 1))))
-    graph = CompiledGraph(Captured(make_fx(model)(*inputs), False, weights, frozenset(), ()), Options(**untuned))
+    graph = CompiledGraph(Captured(make_fx(model)(*inputs), False, weights, frozenset()), Options(**untuned))
     (actual,) = graph(inputs)
-    assert graph.executable(inputs)
+    assert graph.executable().prepared(inputs)
     torch.testing.assert_close(actual, y, check_stride=True)

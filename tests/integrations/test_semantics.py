@@ -1,79 +1,18 @@
 """A compiled model behaves as the model does, however it is used."""
 
 import copy
-import gc
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import tunery
-from tests.integrations.pytorch import F, Model, assert_agree, nn, ops, residual_net, torch
+from tests.integrations.pytorch import F, Model, assert_agree, images, nn, ops, residual_net, torch
 
 pytestmark = pytest.mark.usefixtures("fresh_compiler")
 
 
-@pytest.fixture
-def compile(untuned):
-    return lambda model, **options: torch.compile(model, backend="tunery", options=untuned | options)
-
-
-@pytest.fixture
-def packings(monkeypatch):
-    """A weak reference to each native call whose weights were packed."""
-    from tunery.integrations.pytorch.regions import NativeCall
-
-    made, original = [], NativeCall.__init__
-    monkeypatch.setattr(NativeCall, "__init__", lambda *given: made.append(weakref.ref(given[0])) or original(*given))
-    return made
-
-
-def images(batch=2, size=8):
-    return torch.randn(batch, 3, size, size)
-
-
 def convolve(function):
     return Model(function, c=nn.Conv2d(3, 3, 3, padding=1))
-
-
-def step(model, **options):
-    optimizer = torch.optim.Adam(model.parameters(), 0.1, **options)
-    with torch.enable_grad():
-        model(images()).sum().backward()
-    optimizer.step()
-
-
-def test_weights_are_packed_again_after_each_kind_of_change_and_only_then(compile, packings):
-    model, x = residual_net(), images()
-    compiled = compile(model)
-    changes = [
-        lambda: None,
-        lambda: model.block.weight.mul_(2),
-        lambda: model.head.bias[1:2].add_(1),
-        lambda: setattr(model.stem, "weight", nn.Parameter(torch.randn(16, 3, 3, 3))),
-        lambda: setattr(model.block.weight, "data", torch.randn(16, 16, 3, 3)),
-        lambda: model.load_state_dict(residual_net().state_dict()),
-        lambda: model.load_state_dict(residual_net().state_dict(), assign=True),
-        lambda: (model.train()(images()), model.eval()),
-        lambda: step(model),
-        lambda: step(model, fused=True),
-    ]
-    for count, change in enumerate(changes, 1):
-        change()
-        assert_agree(compiled(x), model(x))
-        assert_agree(compiled(x), model(x))
-        assert len(packings) == count
-
-
-def test_models_that_share_a_graph_keep_their_own_weights_while_they_live(compile, packings):
-    models, x = [residual_net(), residual_net()], images()
-    run = compile(lambda model, x: model(x))
-    for model in models * 2:
-        assert_agree(run(model, x), model(x))
-    assert len(packings) == 2
-    del model, models[1]
-    gc.collect()
-    assert [packed() is not None for packed in packings] == [True, False]
 
 
 def test_inference_mode(compile, ran):
@@ -102,24 +41,6 @@ def test_training_mode_without_gradients(compile, ran):
         results.append([run(x), run(x), *run.buffers()])
     assert_agree(*results)
     assert ops(ran) == "conv | conv"
-
-
-def test_new_shapes_get_kernels_of_their_own_up_to_a_limit(compile, ran):
-    model = residual_net()
-    compiled = compile(model, max_shapes=2)
-    for batch in (2, 3, 4, 3):
-        assert_agree(compiled(x := images(batch)), model(x))
-    with pytest.warns(tunery.ServiceWarning, match="max_shapes"):
-        assert_agree(compiled(x := images(5)), model(x))
-    assert [call[0].batch for call in ran] == [2, 3, 4, 3]
-
-
-def test_a_graph_that_is_dynamic_from_the_start(untuned, ran):
-    model = Model(lambda m, x, scale: m.n(m.a(x) * scale), a=nn.Linear(4, 4), n=nn.LayerNorm(4))
-    compiled = torch.compile(model, backend="tunery", options=untuned, dynamic=True)
-    for tokens, scale in ((3, 2.0), (5, -3.0), (3, -4.0)):
-        assert_agree(compiled(x := torch.randn(2, tokens, 4), scale), model(x, scale))
-    assert [problem.batch for call in ran for problem in call if problem.flops] == [6, 10, 6]
 
 
 def test_a_custom_operator_gets_the_strides_that_it_would_in_pytorch(compile):
@@ -202,3 +123,49 @@ def test_several_threads(compile):
 def test_a_wrong_option_is_named(options, message, compile):
     with pytest.raises(tunery.Error, match=message):
         compile(residual_net(), **options)(images())
+
+
+class ClipsItsWeights(nn.Conv2d):
+    def forward(self, x):
+        self.weight.data = self.weight.data.clamp(-0.05, 0.05)
+        return super().forward(x)
+
+
+def test_weights_that_are_assigned_in_forward(compile):
+    model, x = ClipsItsWeights(3, 4, 3), images()
+    twin = copy.deepcopy(model)
+    assert_agree([compile(model)(x), model.weight], [twin(x), twin.weight])
+
+
+@pytest.mark.parametrize("convert", [torch.Tensor.to_mkldnn, torch._neg_view])
+def test_inputs_whose_memory_is_not_what_it_seems(convert, compile):
+    model, x = nn.Conv2d(3, 4, 3), images()
+    compiled = compile(model)
+    for given in (x, convert(x)):
+        assert_agree(compiled(given).to_dense(), model(given).to_dense())
+
+
+REFUSED = {
+    "output padding": lambda m, x: F.conv_transpose2d(x, m.c.weight, stride=2, output_padding=2),
+    "negative padding": lambda m, x: F.conv2d(x, m.c.weight, padding=-1),
+    "bias of another length": lambda m, x: F.conv2d(x, m.c.weight, m.c.bias[:1]),
+    "bias of another type": lambda m, x: F.conv2d(x, m.c.weight, m.c.bias.double()),
+    "norm of another type": lambda m, x: F.layer_norm(m.c(x), (8,), m.c.weight.flatten()[:8].bfloat16()),
+    "subtracted truth": lambda m, x: m.c(x) - True,
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_pytorch_refuses_is_refused(name, compile):
+    model, x = convolve(REFUSED[name]), images()
+    for run in (model, compile(model)):
+        with pytest.raises(RuntimeError):
+            run(x)
+
+
+def test_without_winograd_a_nan_stays_local(compile, untuned, ran):
+    model, x = nn.Conv2d(64, 64, 3, padding=1), torch.randn(1, 64, 28, 28)
+    x[0, 5, 13, 13] = torch.nan
+    assert torch.equal(compile(model, winograd=False)(x).isnan(), model(x).isnan())
+    assert [problem.algorithm for problem in ran[0]] == ["direct"]
+    assert list(tunery.from_torch(model, x, options={"winograd": False})) == ran[0]

@@ -25,13 +25,13 @@ def runners(model, x, **options):
 
 
 def test_a_miss_is_tuned_once_and_a_bundle_carries_the_answers(tmp_path, capsys, monkeypatch):
-    from tunery.integrations.pytorch.answers import client_for
-    from tunery.integrations.pytorch.options import Options
+    from tunery.runtime.answers import client_for
+    from tunery.runtime.options import Options
 
     model, x = two_layers()
     assert_agree(torch.compile(model, backend="tunery", options={"seconds": 0.05})(x), model(x))
     assert "tuning 3 layers" in capsys.readouterr().err
-    with client_for(Options()) as client:
+    with client_for(Options(), torch.get_num_threads()) as client:
         answers = client.lookup_many(tunery.from_torch(model, x))
         assert [answer.match for answer in answers] == ["exact"] * 3
         with tunery.Client(threads=torch.get_num_threads(), cold_weights=True) as second:
@@ -57,9 +57,9 @@ def test_tuning_in_the_background_serves_at_once_and_then_switches(monkeypatch):
 
     used, build = [], compiled.Executable.__init__
 
-    def spy(self, graph, lowered, answers):
-        build(self, graph, lowered, answers)
-        used.append({answer.match for answer in answers.values()})
+    def spy(self, *given):
+        build(self, *given)
+        used.append({answer.match for answer in self.answers.values()})
 
     monkeypatch.setattr(compiled.Executable, "__init__", spy)
     model, x = two_layers()

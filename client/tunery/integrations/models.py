@@ -11,24 +11,27 @@ if TYPE_CHECKING:
     from tunery.integrations.pytorch.report import Report
 
 
-def from_torch(model: Any, example_inputs: Any, *, gradients: bool = False) -> Workload:
-    """The fused problems that the backend would run for this call, or with `gradients` those of a training step.
+def from_torch(
+    model: Any, example_inputs: Any, *, gradients: bool = False, options: Mapping[str, Any] | None = None
+) -> Workload:
+    """The fused problems that the backend would run under these `options`, or with `gradients` a training step's.
 
     `example_inputs` is a tensor, a tuple of arguments or a dict of keyword arguments. The model runs once.
     """
     _require_pytorch()
     from tunery.integrations.pytorch.example import Example
     from tunery.integrations.pytorch.workload import workload_of
+    from tunery.runtime.options import Options
 
-    return workload_of(Example(model, example_inputs), gradients)
+    return workload_of(Example(model, example_inputs), gradients, Options.parse(options))
 
 
 def report(model: Any, example_inputs: Any, *, options: Mapping[str, Any] | None = None, runs: int = 20) -> "Report":
     """Compiles the model with the backend's `options`, and times it in turns with eager PyTorch. Print the result."""
     _require_pytorch()
     from tunery.integrations.pytorch.example import Example
-    from tunery.integrations.pytorch.options import Options
     from tunery.integrations.pytorch.report import measure
+    from tunery.runtime.options import Options
 
     return measure(Example(model, example_inputs), Options.parse(options), runs)
 

@@ -5,7 +5,9 @@
 
 #include <cstring>
 
+#include "core/blueprint.h"
 #include "core/cpu.h"
+#include "core/fingerprint.h"
 #include "core/kernel.h"
 #include "core/memory.h"
 #include "core/plan.h"
@@ -83,10 +85,14 @@ PYBIND11_MODULE(_core, module) {
       .def_property_readonly("scratch_bytes", &Kernel::scratch_bytes)
       .def("pack", &pack)
       .def("bind", &bind);
-  py::class_<Program>(module, "Program")
-      .def(py::init<Index>())
-      .def("append", &Program::append)
-      .def("run", &Program::run, py::call_guard<py::gil_scoped_release>());
+  py::class_<Program>(module, "Program").def("run", &Program::run, py::call_guard<py::gil_scoped_release>());
+  py::class_<Blueprint>(module, "Blueprint")
+      .def(py::init<Index, std::vector<Index>>())
+      .def("append", &Blueprint::append)
+      .def("program", &Blueprint::program);
+  py::class_<Fingerprint>(module, "Fingerprint")
+      .def(py::init<std::vector<Fingerprint::Span>>())
+      .def("__call__", &Fingerprint::operator());
   module.def("plan", &plan);
   module.def("supported_isas", &supported_isas);
   module.def("poison_scratch", &poison_scratch);

@@ -1,6 +1,6 @@
 """Plans that run in the C++ module."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from tunery.native import _core
 from tunery.native.params import KernelParams
@@ -24,26 +24,21 @@ class NativePlan:
 
     def __init__(self, problem: Problem, target: Target, *stages: KernelParams) -> None:
         self._names = list(problem.tensors)
-        self._kernel = _core.plan(target.hardware.isa, stages)
+        self.kernel = _core.plan(target.hardware.isa, stages)
 
     @property
     def scratch_bytes(self) -> int:
-        return self._kernel.scratch_bytes
+        return self.kernel.scratch_bytes
 
     @property
     def packed_bytes(self) -> int:
-        return self._kernel.packed_bytes
+        return self.kernel.packed_bytes
 
     def pack(self, arrays: Arrays) -> _core.Packed:
-        return self._kernel.pack(self._addresses(arrays))
+        return self.kernel.pack(self._addresses(arrays))
 
     def bind(self, arrays: Arrays, packed: _core.Packed) -> Callable[[], None]:
-        return self._kernel.bind(self._addresses(arrays), packed, tuple(arrays.values()))
-
-    def append_to(self, program: _core.Program, places: Mapping[str, tuple[int, int]], constants: Arrays) -> None:
-        """Makes this the program's next call. Weights in layout `any` are packed from `constants` instead."""
-        packed = self.pack(constants) if self.packed_bytes else self._kernel.pack(self._addresses({}))
-        program.append(self._kernel, packed, [places.get(name, (0, 0)) for name in self._names])
+        return self.kernel.bind(self._addresses(arrays), packed, tuple(arrays.values()))
 
     def _addresses(self, arrays: Arrays) -> list[int]:
         return [arrays[name].ctypes.data if name in arrays else 0 for name in self._names]

@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch.fx import Node
-from torch.utils._pytree import tree_leaves
 
 aten = torch.ops.aten
 
@@ -35,16 +34,6 @@ def is_deterministic(node: Node) -> bool:
     if node.target is operator.getitem:
         return True
     return operator_of(node) is not None and torch.Tag.nondeterministic_seeded not in node.target.tags
-
-
-def is_symbolic(node: Node) -> bool:
-    """Whether the node's value, sizes or strides are known only at run time."""
-    for value in tree_leaves(node.meta.get("val")):
-        strided = isinstance(value, torch.Tensor) and value.layout == torch.strided
-        numbers = (*value.shape, *value.stride(), value.storage_offset()) if strided else (value,)
-        if any(isinstance(number, torch.SymInt | torch.SymFloat | torch.SymBool) for number in numbers):
-            return True
-    return False
 
 
 def is_mutation(node: Node) -> bool:

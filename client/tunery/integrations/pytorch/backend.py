@@ -10,8 +10,8 @@ from torch.fx import GraphModule
 from tunery.client.errors import ServiceWarning
 from tunery.integrations.pytorch.capture import Captured, Run, capture, in_pytorch
 from tunery.integrations.pytorch.compiled import CompiledGraph
-from tunery.integrations.pytorch.options import Options
 from tunery.primitives.errors import Error
+from tunery.runtime.options import Options
 
 
 def backend(

@@ -1,15 +1,13 @@
 """Turns what Dynamo captured into functional ATen operators. AOTAutograd sees to mutation, aliasing and gradients."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
-from torch.fx import GraphModule, Interpreter, Node, traceback
-from torch.fx.experimental.proxy_tensor import make_fx
+from torch.fx import GraphModule, Node
 
-from tunery.integrations.pytorch.aten import is_symbolic
 from tunery.integrations.pytorch.decompositions import DECOMPOSITIONS
 
 Run = Callable[[list[Any]], Any]
@@ -23,27 +21,23 @@ class Captured:
     training: bool
     weights: frozenset[int]  # parameters and buffers that the graph does not change
     differentiable: frozenset[int]
-    symbolic: tuple[int, ...]
+
+    @property
+    def name(self) -> str:
+        """The classes of the outermost modules in it, which tell one model's jobs from another's."""
+        stacks = (node.meta.get("nn_module_stack") for node in self.module.graph.nodes)
+        kinds = dict.fromkeys(next(iter(stack.values()))[1] for stack in stacks if stack)
+        names = [getattr(kind, "__name__", str(kind)) for kind in kinds][:3]
+        return f"torch.compile of {', '.join(names)}" if names else "torch.compile"
 
     def inputs(self, positions: frozenset[int]) -> set[Node]:
         return {node for index, node in enumerate(self.module.graph.find_nodes(op="placeholder")) if index in positions}
 
-    def signature(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
-        """What may differ between calls. Dynamo guards all else."""
-        varying = (inputs[index] for index in self.symbolic)
-        return tuple((x.shape, x.stride()) if isinstance(x, torch.Tensor) else x for x in varying)
-
-    def specialized(self, inputs: Sequence[Any]) -> "Captured":
-        """For these very sizes, unless the graph has some that depend on data."""
-        if not self.symbolic or any("unbacked_bindings" in node.meta for node in self.module.graph.nodes):
-            return self
-        with traceback.preserve_node_meta():
-            trace = make_fx(lambda *given: Interpreter(self.module).run(*given), tracing_mode="fake")
-            return replace(self, module=trace(*inputs), symbolic=())
-
 
 def capture(module: GraphModule, examples: Sequence[Any], compiler: Callable[[Captured], Run]) -> Any:
     """What a Dynamo backend returns. Backward passes run in PyTorch."""
+    if _is_beyond_tracing(module, examples):
+        return module.forward
 
     def compile_as(training: bool) -> Callable[[GraphModule, Sequence[Any]], Run]:
         return lambda graph, _: _boxed(compiler(_describe(graph, training)))
@@ -58,6 +52,12 @@ def capture(module: GraphModule, examples: Sequence[Any], compiler: Callable[[Ca
 
 def in_pytorch(module: GraphModule) -> Run:
     return lambda inputs: module.forward(*inputs)
+
+
+def _is_beyond_tracing(module: GraphModule, examples: Sequence[Any]) -> bool:
+    """AOTAutograd takes an mkldnn tensor for a strided one, and turns `weight.data = x` into a copy that cannot run."""
+    has_other_layout = any(isinstance(each, torch.Tensor) and each.is_mkldnn for each in examples)
+    return has_other_layout or any(node.target in (torch.Tensor.set_, "set_") for node in module.graph.nodes)
 
 
 def _boxed(run: Run) -> Run:
@@ -80,5 +80,4 @@ def _describe(module: GraphModule, training: bool) -> Captured:
         training,
         weights=frozenset(i for i, info in inputs if i in static and not (info.mutates_data or info.mutates_metadata)),
         differentiable=frozenset(i for i, info in inputs if info.requires_grad),
-        symbolic=tuple(index for index, node in enumerate(placeholders) if is_symbolic(node)),
     )

@@ -1,37 +1,40 @@
-"""A captured graph as it runs. Work waits for the first call with each shape, which brings the real weights."""
+"""A captured graph as it runs. It is lowered once, for all sizes. Tuning and packing wait for the first call."""
 
 import threading
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from tunery.client.errors import ServiceWarning
-from tunery.integrations.pytorch.answers import fetch_answers, pytorch_won
-from tunery.integrations.pytorch.assembly import assemble
-from tunery.integrations.pytorch.builder import Builder
+import torch
+
+from tunery.graph.schedule import Region, Schedule, schedule
+from tunery.graph.sizes import shape_at
+from tunery.integrations.pytorch.assembly import Assembly
 from tunery.integrations.pytorch.capture import Captured
-from tunery.integrations.pytorch.layers import Layer
-from tunery.integrations.pytorch.lowering import lower
-from tunery.integrations.pytorch.options import Options
+from tunery.integrations.pytorch.regions import NativeCall, PyTorchCall, in_pytorchs_way, pytorch_won
+from tunery.integrations.pytorch.translation import Translation
 from tunery.integrations.pytorch.weights import WeightCache
-from tunery.native.kernel import build_kernel
-from tunery.primitives.problem import Problem
-from tunery.primitives.results import Answer
+from tunery.primitives.errors import InvalidProblem
+from tunery.primitives.target import Target
+from tunery.runtime.answers import Answers, client_for, fetch_answers, workload_of
+from tunery.runtime.binding import Binding, Weights
+from tunery.runtime.choices import Choices
+from tunery.runtime.options import Options
+from tunery.runtime.recent import Recent
+
+_SHAPES_KEPT = 64
+
+# The callable for each region and the numbers of each symbolic shape, as the assembled module takes them.
+Prepared = tuple[list[NativeCall | PyTorchCall], list[tuple[int, ...]]]
 
 
-class Executable:
-    """One shape with one set of answers. `module` takes `calls.get(inputs)` and then the inputs."""
-
-    def __init__(self, graph: Captured, lowered: Builder, answers: Mapping[Problem, Answer]) -> None:
-        self.answers = answers
-        layers = [step for step in lowered.steps if isinstance(step, Layer)]
-        lost = {layer for layer in layers if pytorch_won(layer, answers[layer.problem])}
-        self.module, regions = assemble(graph.module, lowered, lost)
-        kernels = {problem: build_kernel(problem, answer.target, answer.choice) for problem, answer in answers.items()}
-        constants = [constant for layer in layers for constant in layer.constants.values()]
-        self.calls = WeightCache(
-            graph.module, constants, lambda evaluate: [region.bind(kernels, evaluate) for region in regions]
-        )
+def lower(graph: Captured, options: Options) -> tuple[Translation, Schedule]:
+    """A graph in which nothing multiplies by a matrix gets no layers: there would be little to gain."""
+    translation = Translation(graph.module.graph, graph.inputs(graph.weights), graph.training)
+    lowered = schedule(translation.graph, options.settings(graph.training))
+    if not any(layer.form.at(translation.graph.example).flops for layer in lowered.layers):
+        lowered = replace(lowered, steps=list(translation.nodes.values()), views={})
+    return translation, lowered
 
 
 class CompiledGraph:
@@ -39,38 +42,90 @@ class CompiledGraph:
 
     def __init__(self, graph: Captured, options: Options) -> None:
         self.graph = graph
-        self._options = options
-        self._executables: dict[tuple[Any, ...], Executable | None] = {}
+        self._options = replace(options, name=options.name or graph.name)
+        self._translation, self._schedule = lower(graph, options)
+        self._executable: Executable | None = None
         self._lock = threading.Lock()
 
     def __call__(self, inputs: list[Any]) -> Any:
-        executable = self.executable(inputs)
-        if executable is None:
+        executable = self.executable()
+        prepared = executable and executable.prepared(inputs)
+        if not executable or not prepared:
             return self.graph.module.forward(*inputs)
-        return executable.module.forward(executable.calls.get(inputs), *inputs)
+        return executable.module.forward(*prepared, *inputs)
 
-    def executable(self, inputs: Sequence[Any]) -> Executable | None:
+    def executable(self) -> "Executable | None":
         """None where PyTorch runs the whole graph."""
-        signature = self.graph.signature(inputs)
-        if signature not in self._executables:
+        if self._executable is None and self._schedule.layers:
             with self._lock:
-                if signature not in self._executables:
-                    self._prepare(signature, inputs)
-        return self._executables.get(signature)
+                if self._executable is None:
+                    self._start()
+        return self._executable
 
-    def _prepare(self, signature: tuple[Any, ...], inputs: Sequence[Any]) -> None:
-        if len(self._executables) >= self._options.max_shapes:
-            if any(self._executables.values()):
-                message = f"shapes after the first {self._options.max_shapes} run in PyTorch; pad, or raise max_shapes"
-                warnings.warn(message, ServiceWarning, stacklevel=1)
-            return
-        graph = self.graph.specialized(inputs)
-        lowered = lower(graph.module.graph, graph.inputs(graph.weights))
-        layers = [step for step in lowered.steps if isinstance(step, Layer)]
+    def _start(self) -> None:
+        client = client_for(self._options, torch.get_num_threads())
 
-        def on_better(answers: Mapping[Problem, Answer]) -> None:
+        def use(answers: Answers) -> None:
+            self._executable = Executable(
+                self.graph, self._translation, self._schedule, client.target, answers, self._options
+            )
+
+        def on_better(answers: Answers) -> None:
             with self._lock:
-                self._executables[signature] = Executable(graph, lowered, answers)
+                use(answers)
 
-        answers = fetch_answers(layers, self._options, on_better) if layers else None
-        self._executables[signature] = Executable(graph, lowered, answers) if answers else None
+        workload = workload_of(self._schedule.layers, self._schedule.graph.example)
+        use(fetch_answers(client, workload, self._options, on_better))
+
+
+class Executable:
+    """A graph with one set of answers. `module` takes what `prepared` returns, and then the inputs."""
+
+    def __init__(
+        self,
+        graph: Captured,
+        translation: Translation,
+        lowered: Schedule,
+        target: Target,
+        answers: Answers,
+        options: Options,
+    ) -> None:
+        self.answers = answers
+        self._symbols = translation.symbols
+        layers = lowered.layers
+        choices = Choices(target, {layer.form for layer in layers}, lowered.graph.example, answers)
+        static = [layer for layer in layers if layer.form.is_static]
+        lost = {layer for layer in static if pytorch_won(layer, answers[layer.form.at({})])}
+        assembly = Assembly(graph.module, translation, lowered, lowered.cut(alone=lost))
+        self.module, self._shapes = assembly.module, list(assembly.shapes)
+        regions = assembly.regions
+        nodes = [node.origin for layer in layers for each in layer.constants.values() for node in each.nodes()]
+        self._bound = WeightCache(
+            graph.module,
+            nodes,
+            options.check_weights == "full",
+            lambda weights: _Bound(regions, [each for each in regions if each.layers[0] in lost], choices, weights),
+        )
+
+    def prepared(self, inputs: Sequence[Any]) -> Prepared | None:
+        """None for sizes that no kernel takes."""
+        bound, numbers = self._bound.get(inputs), self._symbols.numbers(inputs)
+        return bound.recent.get(numbers, lambda: self._prepare(bound, numbers, inputs))
+
+    def _prepare(self, bound: "_Bound", numbers: tuple[int, ...], inputs: Sequence[Any]) -> Prepared | None:
+        values = dict(zip(self._symbols.example, numbers, strict=True))
+        try:
+            programs = iter(bound.binding.programs(values, self._bound.weights(inputs)))
+        except InvalidProblem:
+            return None
+        calls = [call or NativeCall(region, next(programs), values) for region, call in bound.in_pytorch.items()]
+        return calls, [shape_at(shape, values) for shape in self._shapes]
+
+
+class _Bound:
+    """All that depends on the weights."""
+
+    def __init__(self, regions: list[Region], lost: list[Region], choices: Choices, weights: Weights) -> None:
+        self.in_pytorch = {region: in_pytorchs_way(region, weights) if region in lost else None for region in regions}
+        self.binding = Binding([region for region, call in self.in_pytorch.items() if not call], choices, weights)
+        self.recent: Recent[tuple[int, ...], Prepared | None] = Recent(_SHAPES_KEPT)

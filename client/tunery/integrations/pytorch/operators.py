@@ -1,207 +1,243 @@
-"""The ATen operators that have a kernel. A rule adds layers and returns the last, or raises InvalidProblem first."""
+"""The ATen operators that tunery's graph has a word for.
 
+Tracing runs none of the checks that an operator makes on real tensors. So each rule accepts only arguments that
+PyTorch is known to accept, and raises Unsupported for all else: PyTorch then runs the operator, and raises if it must.
+"""
+
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-import torch
-from torch.fx import Node
-
-from tunery.integrations.pytorch.aten import aten, operator_of
-from tunery.integrations.pytorch.attention import attention
-from tunery.integrations.pytorch.builder import Builder
-from tunery.integrations.pytorch.fusion import ACTIVATIONS
-from tunery.integrations.pytorch.layers import Constant, Layer, Sizes, shape_of
-from tunery.primitives.conv import Conv, Deconv
-from tunery.primitives.eltwise import Eltwise, Softmax
+from tunery.graph import ops
+from tunery.graph.nodes import Node, number
+from tunery.graph.patterns.matching import Rewrite
+from tunery.graph.sizes import Shape, product
+from tunery.graph.views import last_two_swapped
+from tunery.integrations.pytorch.aten import aten
+from tunery.primitives.attributes import Activation
 from tunery.primitives.errors import Unsupported
-from tunery.primitives.layouts import CHANNELS_LAST, PLAIN, is_layout
-from tunery.primitives.matmul import InnerProduct, Matmul
-from tunery.primitives.norm import BatchNorm, LayerNorm
-from tunery.primitives.pool import Pool
-
-Given = dict[str, Any]
 
 
-def _convolution(builder: Builder, node: Node, given: Given) -> Layer:
-    src, groups = given["input"], given["groups"]
-    dtype = builder.type_of(src, given["weight"], node)
-    weights, bias = builder.constant(given["weight"]), builder.constant(given["bias"], torch.float32)
-    rank = len(shape_of(src)) - 2
-    begin = end = _per_axis(given["padding"], rank)
-    if given["transposed"]:
-        end = tuple(pad - extra for pad, extra in zip(begin, _per_axis(given["output_padding"], rank), strict=True))
-        weights = Constant(lambda w: w.unflatten(0, (groups, -1)).transpose(1, 2).flatten(0, 1), (weights,))
-    elif _pads_with_zeros(src, rank):
-        pads = [*src.args[1], *[0] * 2 * rank][: 2 * rank]
-        begin = tuple(pad + more for pad, more in zip(begin, pads[-2::-2], strict=True))
-        end = tuple(pad + more for pad, more in zip(end, pads[::-2], strict=True))
-        src = src.args[0]
-    batch, channels, *extents = shape_of(src)
-    problem = (Deconv if given["transposed"] else Conv)(
-        batch=batch,
-        in_channels=channels,
-        out_channels=shape_of(node)[1],
-        groups=groups,
-        input=tuple(extents),
-        kernel=shape_of(given["weight"])[2:],
-        stride=_per_axis(given["stride"], rank),
-        dilation=_per_axis(given["dilation"], rank),
-        padding=begin,
-        padding_end=end,
-        src_type=dtype,
-        bias_type="f32" if bias else None,
-        src_layout=_image_layout(builder, src),
-        dst_layout=CHANNELS_LAST,
-    )
-    return builder.add(node, problem, src=src, weights=weights, bias=bias)
+@dataclass(frozen=True)
+class Call:
+    """`given` has the arguments by name, with nodes for tensors and for numbers that are known only at run time."""
+
+    target: Any
+    given: dict[str, Any]
+    result: Node
+    add: Callable[[Node], None]  # a step that PyTorch's graph lacks
+
+    def __getitem__(self, name: str) -> Any:
+        """An argument that is known now."""
+        value = self.given[name]
+        _require(not any(isinstance(each, Node) for each in (value if isinstance(value, list | tuple) else [value])))
+        return value
+
+    def tensor(self, name: str) -> Node:
+        node: Node = self.given[name]
+        _require(isinstance(node, Node) and bool(node.type))
+        return node
+
+    def optional(self, name: str, shape: Shape, *types: str) -> Node | None:
+        if self.given[name] is None:
+            return None
+        _require(self.tensor(name).shape == shape and self.tensor(name).type in types)
+        return self.tensor(name)
+
+    def per_axis(self, name: str, rank: int, least: int) -> tuple[int, ...]:
+        values = tuple(self[name]) * (rank if len(self[name]) == 1 else 1)
+        _require(len(values) == rank and min(values) >= least)
+        return values
 
 
-def _pads_with_zeros(node: Node, rank: int) -> bool:
-    if operator_of(node) != aten.constant_pad_nd:
-        return False
-    _, pads, *value = node.args
-    return len(pads) <= 2 * rank and min(pads, default=0) >= 0 and not any(value)
+def _require(condition: object, reason: str = "tunery cannot tell that PyTorch accepts these arguments") -> None:
+    if not condition:
+        raise Unsupported(reason)
 
 
-def _per_axis(values: list[int], rank: int) -> Sizes:
-    return tuple(values) * (rank if len(values) == 1 else 1)
+def _reshape(call: Call) -> Rewrite:
+    """Where these operators keep the type and the number of elements, they keep their order too."""
+    src = call.tensor(next(iter(call.given)))
+    _require(src.type == call.result.type and product(src.shape) == product(call.result.shape), "it takes a part")
+    return ops.Reshape(), (src,)
 
 
-def _image_layout(builder: Builder, node: Node) -> str:
-    """Channels-last, unless the tensor is known to be plain. What PyTorch computes follows the layers before it."""
-    known = node in builder.values or node.op == "placeholder"
-    return PLAIN if known and is_layout(builder.layout(node), PLAIN, shape_of(node)) else CHANNELS_LAST
+def _permute(call: Call) -> Rewrite:
+    src = call.tensor("self")
+    axes = list(range(len(src.shape)))
+    if "dims" in call.given:
+        axes = [axes[axis] for axis in call["dims"]]
+    elif len(axes) > 1:
+        a, b = (call["dim0"], call["dim1"]) if "dim0" in call.given else (0, 1)
+        axes[a], axes[b] = axes[b], axes[a]
+    return ops.Permute(tuple(axes)), (src,)
 
 
-def _product(builder: Builder, node: Node, given: Given) -> Layer:
-    *addend, src, weights = node.args[:3]
-    dtype, columns = builder.type_of(src, weights, node), shape_of(node)[-1]
-    if addend and ((given["alpha"], given["beta"]) != (1, 1) or shape_of(addend[0]) not in ((columns,), (1, columns))):
-        raise Unsupported("it adds more than a bias")
-    bias = builder.constant(addend[0], torch.float32) if addend else None
-    common: Given = {"src_type": dtype, "bias_type": "f32" if bias else None, "dst_layout": PLAIN}
-    if weights in builder.constants and len(shape_of(src)) == 2:
-        rows, depth = shape_of(src)
-        linear = InnerProduct(batch=rows, in_channels=depth, out_channels=columns, src_layout=PLAIN, **common)
-        flat = bias and Constant(torch.flatten, (bias,))
-        return builder.add(node, linear, src=src, weights=Constant(torch.t, (weights,)), bias=flat)
-    layouts: Given = {"src_layout": builder.layout(src), "weights_layout": builder.layout(weights)}
-    matmul = Matmul(src_shape=shape_of(src), weights_shape=shape_of(weights), **layouts, **common)
-    return builder.add(node, matmul, src=src, weights=weights, bias=bias)
+def _pad(call: Call) -> Rewrite:
+    src = call.tensor("self")
+    _require(min(call["pad"], default=0) >= 0 and call["value"] == 0, ops.Opaque.reason)
+    pads = [*call["pad"], *[0] * 2 * len(src.shape)][: 2 * len(src.shape)]
+    return ops.Pad(tuple(pads[-2::-2]), tuple(pads[::-2])), (src,)
 
 
-def _pool(builder: Builder, node: Node, given: Given) -> Layer:
-    src = given["self"]
-    rank = 3 if operator_of(node) in (aten.max_pool3d_with_indices, aten.avg_pool3d) else 2
-    if len(shape_of(src)) != rank + 2:
-        raise Unsupported("it has no batch axis")
-    if "count_include_pad" in given and (given["ceil_mode"] or given["divisor_override"]):
-        raise Unsupported("averages with ceil_mode or divisor_override are not supported")
-    given = {"dilation": [1], **given, "stride": given["stride"] or given["kernel_size"]}
-    kernel, stride, padding, dilation = (
-        _per_axis(given[name], rank) for name in ("kernel_size", "stride", "padding", "dilation")
-    )
-    axes = zip(shape_of(builder.result(node))[2:], shape_of(src)[2:], kernel, stride, padding, dilation, strict=True)
+def _concat(call: Call) -> Rewrite:
+    _require(call.target == aten.cat.default and call.result.shape)
+    return ops.Concat(call["dim"] % len(call.result.shape)), tuple(call.given["tensors"])
+
+
+def _convolution(call: Call) -> Rewrite:
+    src, weights, groups, transposed = call.tensor("input"), call.tensor("weight"), call["groups"], call["transposed"]
+    rank = len(src.shape) - 2
+    _require(1 <= rank <= 3 and len(weights.shape) == rank + 2 and groups >= 1)
+    _require(src.shape[1] == (weights.shape[0] if transposed else weights.shape[1] * groups))
+    stride, dilation = call.per_axis("stride", rank, 1), call.per_axis("dilation", rank, 1)
+    begin, extra = call.per_axis("padding", rank, 0), call.per_axis("output_padding", rank, 0)
+    _require(all(more < (step if transposed else 1) for more, step in zip(extra, stride, strict=True)))
+    end = tuple(pad - more for pad, more in zip(begin, extra, strict=True))
+    op = ops.Conv(ops.Window(weights.shape[2:], stride, dilation, begin, end), groups, transposed)
+    return op, (src, weights, call.optional("bias", call.result.shape[1:2], src.type))
+
+
+def _product(call: Call) -> Rewrite:
+    _require(call.target in (aten.mm.default, aten.bmm.default, aten.addmm.default))
+    if call.target != aten.addmm.default:
+        return ops.MatMul(), (call.tensor("self"), call.tensor("mat2"), None)
+    bias, columns = call.tensor("self"), call.result.shape[-1]
+    is_bias = bias.shape in ((columns,), (1, columns)) and bias.type == call.result.type
+    _require(is_bias and call["alpha"] == call["beta"] == 1, "it adds more than a bias")
+    return ops.MatMul(), (call.tensor("mat1"), call.tensor("mat2"), bias)
+
+
+def _attention(call: Call) -> Rewrite:
+    query, key, value = map(call.tensor, ("query", "key", "value"))
+    _require(not call["dropout_p"], "attention with dropout is not supported")
+    _require(len(query.shape) == len(key.shape) == len(value.shape) == 4 and key.shape == value.shape)
+    _require(query.shape[::3] == key.shape[::3] and isinstance(width := query.shape[3], int) and width)
+    mask = None if call.given["attn_mask"] is None else call.tensor("attn_mask")
+    if mask:
+        scores = (*query.shape[:3], key.shape[2])
+        fits = all(size in (1, wanted) for size, wanted in zip(mask.shape[::-1], scores[::-1], strict=False))
+        _require(len(mask.shape) in (2, 4) and fits and mask.type in (query.type, "f32"))
+    axes = last_two_swapped(4)
+    call.add(key := Node(ops.Permute(axes), (key,), key.type, tuple(key.shape[axis] for axis in axes)))
+    scale = width**-0.5 if call["scale"] is None else call["scale"]  # type: ignore[operator]
+    _require(math.isfinite(scale))
+    return ops.Attention(scale, call["is_causal"], empty_is_zero=True), (query, key, value, mask)
+
+
+def _pool(call: Call) -> Rewrite:
+    src = call.tensor("self")
+    rank = 3 if call.target.overloadpacket in (aten.max_pool3d_with_indices, aten.avg_pool3d) else 2
+    _require(len(src.shape) == rank + 2, "it has no batch axis")
+    algorithm, dilation = "max", (1,) * rank
+    if "count_include_pad" in call.given:
+        algorithm = "avg_include_padding" if call["count_include_pad"] else "avg_exclude_padding"
+        is_usual = not call["ceil_mode"] and call["divisor_override"] is None
+        _require(is_usual, "averages with ceil_mode or divisor_override are not supported")
+    else:
+        dilation = call.per_axis("dilation", rank, 1)
+    kernel, begin = call.per_axis("kernel_size", rank, 1), call.per_axis("padding", rank, 0)
+    stride = call.per_axis("stride", rank, 1) if call["stride"] else kernel
+    _require(all(pad <= size // 2 for pad, size in zip(begin, kernel, strict=True)))
+    axes = zip(call.result.shape[2:], src.shape[2:], kernel, stride, begin, dilation, strict=True)
     end = tuple((out - 1) * s + (k - 1) * d + 1 - size - pad for out, size, k, s, pad, d in axes)
-    algorithm = {None: "max", True: "avg_include_padding", False: "avg_exclude_padding"}[given.get("count_include_pad")]
-    window = {"kernel": kernel, "stride": stride, "dilation": dilation, "padding": padding, "padding_end": end}
-    return _add_pool(builder, node, algorithm, window)
+    return ops.Pool(algorithm, ops.Window(kernel, stride, dilation, begin, end)), (src,)
 
 
-def _mean(builder: Builder, node: Node, given: Given) -> Layer:
-    shape = shape_of(given["self"])
-    if not 4 <= len(shape) <= 5 or {axis % len(shape) for axis in given.get("dim") or ()} != {*range(2, len(shape))}:
-        raise Unsupported("only a mean over all spatial axes is supported")
-    return _add_pool(builder, node, "avg_exclude_padding", {"kernel": shape[2:]})
+def _reduction(algorithm: str) -> Callable[[Call], Rewrite]:
+    def rule(call: Call) -> Rewrite:
+        src = call.tensor("self")
+        _require(src.shape and src.type == call.result.type)
+        axes = (call["dim"] if "dim" in call.given else None) or range(len(src.shape))
+        return ops.Reduce(algorithm, tuple(sorted(axis % len(src.shape) for axis in axes))), (src,)
+
+    return rule
 
 
-def _add_pool(builder: Builder, node: Node, algorithm: str, window: Given) -> Layer:
-    src = node.args[0]
-    dtype, layout = builder.type_of(src, builder.result(node)), _image_layout(builder, src)
-    batch, channels, *extents = shape_of(src)
-    problem = Pool(
-        batch=batch,
-        channels=channels,
-        input=tuple(extents),
-        algorithm=algorithm,
-        src_type=dtype,
-        layout=layout,
-        **window,
-    )
-    return builder.add(node, problem, src=src)
+def _parameters(call: Call, shape: Shape, *names: str) -> list[Node | None]:
+    """Beside a bf16 input they may be f32, but then all of them."""
+    nodes = [call.optional(name, shape, call.result.type, "f32") for name in names]
+    _require(len({node.type for node in nodes if node}) <= 1)
+    return nodes
 
 
-def _affine(builder: Builder, given: Given) -> dict[str, Constant | None]:
-    names = {"scale": "weight", "shift": "bias"}
-    return {name: builder.constant(given[argument], torch.float32) for name, argument in names.items()}
+def _batch_norm(call: Call) -> Rewrite:
+    src = call.tensor("input")
+    _require(len(src.shape) >= 2 and call["eps"] > 0)
+    parameters = _parameters(call, src.shape[1:2], "weight", "bias", "running_mean", "running_var")
+    return ops.BatchNorm(call["eps"], call.given.get("training", False)), (src, *parameters)
 
 
-def _batch_norm(builder: Builder, node: Node, given: Given) -> Layer:
-    src, training = given["input"], given.get("training", False)
-    if training and not builder.training:
-        raise Unsupported("it is in training mode")
-    constants = _affine(builder, given)
-    if not training:
-        constants["mean"] = builder.constant(given["running_mean"], torch.float32)
-        constants["variance"] = builder.constant(given["running_var"], torch.float32)
-    problem = BatchNorm(
-        shape=shape_of(src),
-        training=training,
-        global_stats=not training,
-        scale=bool(constants["scale"]),
-        shift=bool(constants["shift"]),
-        epsilon=given["eps"],
-        type=builder.type_of(src),
-        layout=_image_layout(builder, src),
-    )
-    return builder.add(node, problem, src=src, **constants)
+def _layer_norm(call: Call) -> Rewrite:
+    src, axes = call.tensor("input"), len(call.given["normalized_shape"])
+    return ops.LayerNorm(call["eps"], axes), (src, *_parameters(call, src.shape[-axes:], "weight", "bias"))
 
 
-def _layer_norm(builder: Builder, node: Node, given: Given) -> Layer:
-    src, constants = given["input"], _affine(builder, given)
-    if len(given["normalized_shape"]) != 1:
-        raise Unsupported("only the last axis can be normalized")
-    problem = LayerNorm(
-        shape=shape_of(src),
-        scale=bool(constants["scale"]),
-        shift=bool(constants["shift"]),
-        epsilon=given["eps"],
-        src_type=builder.type_of(src),
-    )
-    return builder.add(node, problem, src=src, **constants)
+def _softmax(call: Call) -> Rewrite:
+    src = call.tensor("self")
+    _require(src.shape and not call["half_to_float"])
+    return ops.Softmax(call["dim"] % len(src.shape), call.target == aten._log_softmax.default), (src,)
 
 
-def _softmax(builder: Builder, node: Node, given: Given) -> Layer:
-    src, log = given["self"], operator_of(node) == aten._log_softmax
-    problem = Softmax(shape=shape_of(src), axis=given["dim"], log=log, src_type=builder.type_of(src, node))
-    return builder.add(node, problem, src=src)
+def _gelu(call: Call) -> Activation:
+    _require(call["approximate"] in ("none", "tanh"))
+    return Activation("gelu_tanh" if call["approximate"] == "tanh" else "gelu_erf")
 
 
-def _activation(builder: Builder, node: Node, given: Given) -> Layer:
-    src = given["self"]
-    if src not in builder.values and not builder.training:
-        raise Unsupported("it follows an operator that PyTorch runs")
-    activation = ACTIVATIONS[operator_of(node)](given)
-    problem = Eltwise(
-        shape=shape_of(src),
-        algorithm=activation.algorithm,
-        alpha=activation.alpha,
-        beta=activation.beta,
-        type=builder.type_of(src, node),
-        layout=builder.layout(src),
-    )
-    return builder.add(node, problem, src=src)
+def _activation(describe: Callable[[Call], Activation]) -> Callable[[Call], Rewrite]:
+    return lambda call: (ops.Activate(describe(call)), (call.tensor("self"),))
 
 
-OPERATORS: dict[Any, Callable[[Builder, Node, Given], Layer]] = {
+def _operand(call: Call, name: str) -> Node:
+    value = call.given[name]
+    if isinstance(value, Node):
+        _require(value.type == call.result.type, "its operands differ in type")
+        return value
+    _require(type(value) in (int, float))
+    return number(float(value))
+
+
+def _arithmetic(algorithm: str, second: str = "other") -> Callable[[Call], Rewrite]:
+    def rule(call: Call) -> Rewrite:
+        is_plain = call.given.get("alpha", 1) == 1 and call.given.get("rounding_mode") is None
+        _require(is_plain, "it scales an operand or rounds")
+        return ops.Arithmetic(algorithm), (_operand(call, "self"), _operand(call, second))
+
+    return rule
+
+
+def _function(name: str) -> Callable[[Call], Rewrite]:
+    return lambda call: (ops.Function(name), (_operand(call, "self"),))
+
+
+OPERATORS: dict[Any, Callable[[Call], Rewrite]] = {
+    **dict.fromkeys((aten.view, aten._unsafe_view, aten.squeeze, aten.unsqueeze, aten.expand), _reshape),
+    **dict.fromkeys((aten.slice, aten.select, aten.alias, aten.detach, aten.clone), _reshape),
+    **dict.fromkeys((aten.t, aten.transpose, aten.permute), _permute),
+    aten.constant_pad_nd: _pad,
+    aten.cat: _concat,
     aten.convolution: _convolution,
     **dict.fromkeys((aten.mm, aten.addmm, aten.bmm), _product),
-    aten._scaled_dot_product_flash_attention_for_cpu: attention,
+    aten._scaled_dot_product_flash_attention_for_cpu: _attention,
     **dict.fromkeys((aten.max_pool2d_with_indices, aten.avg_pool2d), _pool),
     **dict.fromkeys((aten.max_pool3d_with_indices, aten.avg_pool3d), _pool),
-    aten.mean: _mean,
+    aten.mean: _reduction("mean"),
+    aten.sum: _reduction("sum"),
+    aten.amax: _reduction("max"),
     **dict.fromkeys((aten._native_batch_norm_legit_no_training, aten._native_batch_norm_legit_functional), _batch_norm),
     aten.native_layer_norm: _layer_norm,
     **dict.fromkeys((aten._softmax, aten._log_softmax), _softmax),
-    **dict.fromkeys(ACTIVATIONS, _activation),
+    aten.relu: _activation(lambda _: Activation("relu")),
+    aten.leaky_relu: _activation(lambda call: Activation("relu", call["negative_slope"])),
+    aten.hardtanh: _activation(lambda call: Activation("clip", call["min_val"], call["max_val"])),
+    aten.clamp: _activation(lambda call: Activation("clip", call["min"], call["max"])),
+    aten.gelu: _activation(_gelu),
+    aten.sigmoid: _activation(lambda _: Activation("logistic")),
+    aten.tanh: _activation(lambda _: Activation("tanh")),
+    aten.silu: _activation(lambda _: Activation("swish", 1.0)),
+    aten.hardswish: _activation(lambda _: Activation("hardswish", 1 / 6, 0.5)),
+    **{getattr(aten, name): _arithmetic(name) for name in ("add", "sub", "mul", "div")},
+    aten.pow: _arithmetic("pow", "exponent"),
+    **{getattr(aten, name): _function(name) for name in ("erf", "sqrt", "rsqrt", "reciprocal")},
 }

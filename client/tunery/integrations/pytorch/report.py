@@ -16,11 +16,12 @@ from torch.utils._pytree import tree_leaves
 from tunery.integrations.pytorch.capture import Captured, Run
 from tunery.integrations.pytorch.compiled import CompiledGraph, Executable
 from tunery.integrations.pytorch.example import Example
-from tunery.integrations.pytorch.layers import copied, name_of, restrided
-from tunery.integrations.pytorch.options import Options
 from tunery.integrations.pytorch.regions import PyTorchCall
+from tunery.integrations.pytorch.tensors import copied, restrided
+from tunery.integrations.pytorch.translation import name_of
 from tunery.primitives import checks
 from tunery.primitives.problem import Problem
+from tunery.runtime.options import Options
 
 _ROWS_SHOWN = 20
 _PYTORCH = "PyTorch"
@@ -84,8 +85,8 @@ class _Profile:
         def run(inputs: list[Any]) -> Any:
             if not self.active:
                 return compiled(inputs)
-            if executable := compiled.executable(inputs):
-                return _Clocked(executable.module, self, executable).run(executable.calls.get(inputs), *inputs)
+            if (executable := compiled.executable()) and (prepared := executable.prepared(inputs)):
+                return _Clocked(executable.module, self, executable).run(*prepared, *inputs)
             return _Clocked(graph.module, self, None).run(*inputs)
 
         return run
@@ -128,10 +129,10 @@ class _Clocked(Interpreter):  # type: ignore[misc]
     def _run_region(self, call: Any, *inputs: Any) -> Any:
         times: list[float] = []
         outputs = call(*inputs, seconds=times)
-        for layer, seconds in zip(call.layers, times, strict=True):
-            answer = self._answers[layer.problem]
+        for layer, problem, seconds in zip(call.layers, call.problems, times, strict=True):
+            answer = self._answers[problem]
             runner = _PYTORCH if isinstance(call, PyTorchCall) else f"{answer.solver} ({answer.match})"
-            self._profile.record(layer.name, layer.problem.op, layer.problem, runner, seconds)
+            self._profile.record(layer.node.name, problem.op, problem, runner, seconds)
         return outputs
 
 

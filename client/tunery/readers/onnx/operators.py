@@ -1,185 +1,225 @@
-"""The problem of each ONNX operator that has a kernel, in the layouts that the PyTorch backend would choose."""
+"""The ONNX operators that tunery's graph has a word for."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+from tunery.graph import ops, sizes
+from tunery.graph.nodes import Node
+from tunery.graph.patterns.matching import Rewrite
+from tunery.graph.sizes import Shape, product
+from tunery.graph.views import last_two_swapped
 from tunery.primitives.attributes import Activation
-from tunery.primitives.conv import Conv, Deconv
-from tunery.primitives.eltwise import Softmax
 from tunery.primitives.errors import Unsupported
-from tunery.primitives.layouts import CHANNELS_LAST, PLAIN
-from tunery.primitives.matmul import InnerProduct, Matmul
-from tunery.primitives.movement import Concat
-from tunery.primitives.norm import LRN, BatchNorm, LayerNorm
-from tunery.primitives.pool import Pool
-from tunery.primitives.problem import Problem
-from tunery.readers.onnx.graph import Graph, Node, attributes, kind
-
-_PLAIN_ACTIVATIONS = {
-    "Relu": Activation("relu"),
-    "Sigmoid": Activation("logistic"),
-    "Tanh": Activation("tanh"),
-    "HardSwish": Activation("hardswish", 1 / 6, 0.5),
-}
-_WITH_ALPHA = {"LeakyRelu": ("relu", 0.01), "Elu": ("elu", 1.0), "Swish": ("swish", 1.0)}
+from tunery.readers.onnx.model import Model, Operator, kind
 
 
-def activation(graph: Graph, node: Node) -> Activation | None:
-    given = attributes(node)
-    if kind(node) in _WITH_ALPHA:
-        algorithm, default = _WITH_ALPHA[kind(node)]
-        return Activation(algorithm, given.get("alpha", default))
-    if kind(node) == "Gelu":
-        return Activation("gelu_tanh" if given.get("approximate") == b"tanh" else "gelu_erf")
-    if kind(node) == "Clip":
-        given |= {
-            bound: graph.value(name)[0] for bound, name in zip(("min", "max"), node.input[1:], strict=False) if name
-        }
-        if not {"min", "max"} <= given.keys():
-            raise Unsupported("it lacks a bound")
-        return Activation("clip", given["min"], given["max"])
-    return _PLAIN_ACTIVATIONS.get(kind(node))
+@dataclass(frozen=True)
+class Call:
+    model: Model
+    operator: Operator
+    given: dict[str, Any]  # the attributes
+    inputs: Sequence[Node | None]
+    result: Node
+    add: Callable[[Node], None]
+
+    def optional(self, position: int) -> Node | None:
+        return self.inputs[position] if position < len(self.inputs) else None
+
+    def tensor(self, position: int = 0) -> Node:
+        node = self.inputs[position]
+        if node is None:
+            raise Unsupported("the operator is malformed")
+        return node
+
+    def parameter(self, name: str, position: int) -> Any:
+        """An attribute that later opsets made an input."""
+        return self.model.value(self.operator.input[position]) if self.optional(position) else self.given.get(name)
+
+    def step(self, op: ops.Op, src: Node, shape: Shape) -> Node:
+        """One that the model lacks."""
+        self.add(node := Node(op, (src,), src.type, shape, name=self.result.name, constant=src.constant))
+        return node
+
+    def transposed(self, src: Node) -> Node:
+        axes = last_two_swapped(len(src.shape))
+        return self.step(ops.Permute(axes), src, tuple(src.shape[axis] for axis in axes))
 
 
-def image_layout(graph: Graph, name: str) -> str:
-    return PLAIN if name in graph.inputs else CHANNELS_LAST
+def _require(condition: object, reason: str = "the operator is malformed") -> None:
+    if not condition:
+        raise Unsupported(reason)
 
 
-def _has(node: Node, position: int) -> bool:
-    return len(node.input) > position and bool(node.input[position])
+def _reshape(call: Call) -> Rewrite:
+    src = call.tensor()
+    is_same = src.type == call.result.type and product(src.shape) == product(call.result.shape)
+    _require(is_same, ops.Opaque.reason)
+    return ops.Reshape(), (src,)
 
 
-def _window(graph: Graph, node: Node, kernel: tuple[int, ...]) -> dict[str, Any]:
+def _dropout(call: Call) -> Rewrite:
+    _require(not any(call.parameter("training_mode", 2) or ()), "it is in training mode")
+    return _reshape(call)
+
+
+def _transpose(call: Call) -> Rewrite:
+    rank = len(call.tensor().shape)
+    axes = tuple(call.given.get("perm", reversed(range(rank))))
+    _require(sorted(axes) == list(range(rank)))
+    return ops.Permute(axes), (call.tensor(),)
+
+
+def _pad(call: Call) -> Rewrite:
+    pads, rank = call.parameter("pads", 1), len(call.tensor().shape)
+    is_zero = call.given.get("mode", b"constant") == b"constant" and call.parameter("value", 2) in (None, 0, [0])
+    _require(is_zero and len(pads) == 2 * rank and min(pads) >= 0 and not call.optional(3), ops.Opaque.reason)
+    return ops.Pad(tuple(pads[:rank]), tuple(pads[rank:])), (call.tensor(),)
+
+
+def _concat(call: Call) -> Rewrite:
+    parts = tuple(part for part in call.inputs if part and 0 not in part.shape)
+    _require(parts, "its tensors are empty")
+    return ops.Concat(call.given["axis"] % len(call.result.shape)) if len(parts) > 1 else ops.Reshape(), parts
+
+
+def _window(call: Call, kernel: Shape) -> ops.Window:
     """The trailing padding follows from the output's size, which covers `ceil_mode` and `output_padding`."""
-    given, rank = attributes(node), len(kernel)
-    sizes, outputs = graph.shape(node.input[0])[2:], graph.shape(node.output[0])[2:]
+    given, rank = call.given, len(kernel)
+    inputs, outputs = call.tensor().shape[2:], call.result.shape[2:]
     stride, dilation = (tuple(given.get(name, (1,) * rank)) for name in ("strides", "dilations"))
-    wide, narrow = (outputs, sizes) if kind(node) == "ConvTranspose" else (sizes, outputs)
+    wide, narrow = (outputs, inputs) if kind(call.operator) == "ConvTranspose" else (inputs, outputs)
     axes = zip(wide, narrow, kernel, stride, dilation, strict=True)
     totals = [(count - 1) * s + (k - 1) * d + 1 - size for size, count, k, s, d in axes]
     mode = given.get("auto_pad", b"NOTSET")
     if mode.startswith(b"SAME") or "output_shape" in given:
-        begin = tuple((max(total, 0) + (mode != b"SAME_UPPER")) // 2 for total in totals)
+        begin = tuple((sizes.call("max", total, 0) + (mode != b"SAME_UPPER")) // 2 for total in totals)
     else:
         begin = tuple(given.get("pads", (0,) * rank)[:rank])
     end = tuple(total - pad for total, pad in zip(totals, begin, strict=True))
-    return {
-        "input": sizes,
-        "kernel": kernel,
-        "stride": stride,
-        "dilation": dilation,
-        "padding": begin,
-        "padding_end": end,
-    }
+    return ops.Window(kernel, stride, dilation, begin, end)
 
 
-def _convolution(graph: Graph, node: Node) -> Problem:
-    src = graph.shape(node.input[0])
-    return (Conv if kind(node) == "Conv" else Deconv)(
-        batch=src[0],
-        in_channels=src[1],
-        out_channels=graph.shape(node.output[0])[1],
-        groups=attributes(node).get("group", 1),
-        src_type=graph.type(node.input[0]),
-        bias_type="f32" if _has(node, 2) else None,
-        src_layout=image_layout(graph, node.input[0]),
-        dst_layout=CHANNELS_LAST,
-        **_window(graph, node, graph.shape(node.input[1])[2:]),
+def _convolution(call: Call) -> Rewrite:
+    weights, transposed = call.tensor(1), kind(call.operator) == "ConvTranspose"
+    op = ops.Conv(_window(call, weights.shape[2:]), call.given.get("group", 1), transposed)
+    return op, (call.tensor(), weights, call.optional(2))
+
+
+def _matmul(call: Call) -> Rewrite:
+    left, right = call.tensor(0), call.tensor(1)
+    _require(min(len(left.shape), len(right.shape)) >= 2, "a factor is a vector")
+    return ops.MatMul(), (left, right, None)
+
+
+def _gemm(call: Call) -> Rewrite:
+    given, bias, columns = call.given, call.optional(2), call.result.shape[-1]
+    _require(given.get("alpha", 1) == 1 and (given.get("beta", 1) == 1 or not bias), "it has an alpha or a beta")
+    _require(not bias or bias.shape in ((columns,), (1, columns)), "it adds more than a bias")
+    left, right = (
+        call.transposed(call.tensor(position)) if given.get(flag) else call.tensor(position)
+        for position, flag in enumerate(("transA", "transB"))
     )
+    return ops.MatMul(), (left, right, bias)
 
 
-def _product(graph: Graph, node: Node) -> Problem:
-    given, (src, weights) = attributes(node), map(graph.shape, node.input[:2])
-    if (given.get("alpha", 1), given.get("beta", 1), given.get("transA", 0)) != (1, 1, 0):
-        raise Unsupported("Gemm with alpha, beta or transA is not supported")
-    if given.get("transB"):
-        weights = weights[::-1]
-    if _has(node, 2) and graph.shape(node.input[2]) not in (weights[-1:], (1, weights[-1])):
-        raise Unsupported("it adds more than a bias")
-    common: dict[str, Any] = {"src_layout": PLAIN, "dst_layout": PLAIN, "src_type": graph.type(node.input[0])}
-    common["bias_type"] = "f32" if _has(node, 2) else None
-    if node.input[1] in graph.constants and len(weights) == 2:
-        return InnerProduct(batch=math.prod(src[:-1]), in_channels=weights[0], out_channels=weights[1], **common)
-    return Matmul(src_shape=src, weights_shape=weights, weights_layout="ba" if given.get("transB") else PLAIN, **common)
+def _pool(call: Call) -> Rewrite:
+    counts_padding = call.given.get("count_include_pad")
+    _require(not (counts_padding and call.given.get("ceil_mode")), "it counts the padding and has ceil_mode")
+    average = "avg_include_padding" if counts_padding else "avg_exclude_padding"
+    window = _window(call, tuple(call.given["kernel_shape"]))
+    return ops.Pool("max" if kind(call.operator) == "MaxPool" else average, window), (call.tensor(),)
 
 
-def _pool(graph: Graph, node: Node) -> Problem:
-    given, src = attributes(node), graph.shape(node.input[0])
-    if len(node.output) > 1 and graph.readers[node.output[1]]:
-        raise Unsupported("its indices are used")
-    if given.get("count_include_pad") and given.get("ceil_mode"):
-        raise Unsupported("averages with ceil_mode that count the padding are not supported")
-    if kind(node) == "ReduceMean":
-        axes = graph.value(node.input[1]) if _has(node, 1) else given.get("axes", ())
-        if len(src) < 4 or {axis % len(src) for axis in axes} != set(range(2, len(src))):
-            raise Unsupported("only a mean over all spatial axes is supported")
-    whole = {"input": src[2:], "kernel": src[2:]}
-    average = "avg_include_padding" if given.get("count_include_pad") else "avg_exclude_padding"
-    return Pool(
-        batch=src[0],
-        channels=src[1],
-        algorithm="max" if "Max" in kind(node) else average,
-        src_type=graph.type(node.input[0]),
-        layout=image_layout(graph, node.input[0]),
-        **_window(graph, node, tuple(given["kernel_shape"])) if "kernel_shape" in given else whole,
-    )
+def _reduction(algorithm: str, spatial: bool = False) -> Callable[[Call], Rewrite]:
+    def rule(call: Call) -> Rewrite:
+        rank = len(call.tensor().shape)
+        axes = range(2, rank) if spatial else call.parameter("axes", 1)
+        _require(axes or not call.given.get("noop_with_empty_axes"), "it reduces nothing")
+        return ops.Reduce(algorithm, tuple(sorted({axis % rank for axis in axes or range(rank)}))), (call.tensor(),)
+
+    return rule
 
 
-def _image(graph: Graph, node: Node) -> dict[str, Any]:
-    name = node.input[0]
-    return {"shape": graph.shape(name), "type": graph.type(name), "layout": image_layout(graph, name)}
+def _batch_norm(call: Call) -> Rewrite:
+    training = bool(call.given.get("training_mode")) or len(call.operator.output) > 1
+    return ops.BatchNorm(call.given.get("epsilon", 1e-5), training), tuple(map(call.tensor, range(5)))
 
 
-def _batch_norm(graph: Graph, node: Node) -> Problem:
-    given = attributes(node)
-    training, epsilon = bool(given.get("training_mode")), given.get("epsilon", 1e-5)
-    flags: dict[str, Any] = {"training": training, "global_stats": not training, "scale": True, "shift": True}
-    return BatchNorm(epsilon=epsilon, **flags, **_image(graph, node))
+def _layer_norm(call: Call) -> Rewrite:
+    src, parameters = call.tensor(), (call.tensor(1), call.optional(2))
+    axes = len(src.shape) - call.given.get("axis", -1) % len(src.shape)
+    _require(all(each.shape == src.shape[-axes:] for each in parameters if each), "its scale or bias is broadcast")
+    rms = kind(call.operator) == "RMSNormalization"
+    return ops.LayerNorm(call.given.get("epsilon", 1e-5), axes, rms), (src, *parameters)
 
 
-def _lrn(graph: Graph, node: Node) -> Problem:
-    given = {"alpha": 1e-4, "beta": 0.75, "bias": 1.0} | attributes(node)
-    return LRN(
-        size=int(given["size"]), alpha=given["alpha"], beta=given["beta"], k=given["bias"], **_image(graph, node)
-    )
+def _lrn(call: Call) -> Rewrite:
+    given = {"alpha": 1e-4, "beta": 0.75, "bias": 1.0} | call.given
+    return ops.LRN(int(given["size"]), given["alpha"], given["beta"], given["bias"]), (call.tensor(),)
 
 
-def _layer_norm(graph: Graph, node: Node) -> Problem:
-    given, shape = attributes(node), graph.shape(node.input[0])
-    axis = given.get("axis", -1)
-    return LayerNorm(
-        shape=(*(shape[:axis] or (1,)), math.prod(shape[axis:])),
-        scale=True,
-        shift=_has(node, 2),
-        rms=kind(node) == "RMSNormalization",
-        epsilon=given.get("epsilon", 1e-5),
-        src_type=graph.type(node.input[0]),
-    )
+def _softmax(call: Call) -> Rewrite:
+    src, log = call.tensor(), kind(call.operator) == "LogSoftmax"
+    axis = call.given.get("axis", -1 if call.model.opset >= 13 else 1) % len(src.shape)
+    if call.model.opset >= 13 or axis == len(src.shape) - 1:
+        return ops.Softmax(axis, log), (src,)
+    # Before opset 13 it spans all the axes from `axis` on.
+    rows = call.step(ops.Reshape(), src, (*src.shape[:axis], product(src.shape[axis:])))
+    return ops.Reshape(), (call.step(ops.Softmax(axis, log), rows, rows.shape),)
 
 
-def _softmax(graph: Graph, node: Node) -> Problem:
-    shape, axis = graph.shape(node.input[0]), attributes(node).get("axis", -1 if graph.opset >= 13 else 1)
-    if graph.opset < 13:  # it spanned all the axes from `axis` on
-        shape, axis = (*shape[:axis], math.prod(shape[axis:])), -1
-    return Softmax(shape=shape, axis=axis, log=kind(node) == "LogSoftmax", src_type=graph.type(node.input[0]))
+def _clip(call: Call) -> Activation:
+    low, high = call.parameter("min", 1), call.parameter("max", 2)
+    _require(low is not None and high is not None, "it lacks a bound")
+    return Activation("clip", *(bound[0] if isinstance(bound, list) else bound for bound in (low, high)))
 
 
-def _concat(graph: Graph, node: Node) -> Problem:
-    shapes = tuple(map(graph.shape, node.input))
-    layout = CHANNELS_LAST if len(shapes[0]) >= 4 else PLAIN
-    return Concat(
-        shapes=shapes, axis=attributes(node)["axis"], src_type=graph.type(node.input[0]), src_layouts=(layout,)
-    )
+def _activation(describe: Callable[[Call], Activation]) -> Callable[[Call], Rewrite]:
+    return lambda call: (ops.Activate(describe(call)), (call.tensor(),))
 
 
-OPERATORS: dict[str, Callable[[Graph, Node], Problem]] = {
-    **dict.fromkeys(("Conv", "ConvTranspose"), _convolution),
-    **dict.fromkeys(("Gemm", "MatMul"), _product),
-    **dict.fromkeys(("MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool", "ReduceMean"), _pool),
-    "BatchNormalization": _batch_norm,
-    "LRN": _lrn,
-    **dict.fromkeys(("LayerNormalization", "RMSNormalization"), _layer_norm),
-    **dict.fromkeys(("Softmax", "LogSoftmax"), _softmax),
+def _gelu(call: Call) -> Activation:
+    return Activation("gelu_tanh" if call.given.get("approximate") == b"tanh" else "gelu_erf")
+
+
+def _elementwise(op: ops.Op, operands: int) -> Callable[[Call], Rewrite]:
+    def rule(call: Call) -> Rewrite:
+        _require("axis" not in call.given, "it broadcasts as before opset 7")
+        return op, tuple(map(call.tensor, range(operands)))
+
+    return rule
+
+
+_FUNCTIONS = {"Erf": "erf", "Sqrt": "sqrt", "Reciprocal": "reciprocal", "IsNaN": "is_nan"}
+
+OPERATORS: dict[str, Callable[[Call], Rewrite]] = {
+    **dict.fromkeys(("Cast", "CastLike", "Expand", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"), _reshape),
+    "Dropout": _dropout,
+    "Transpose": _transpose,
+    "Pad": _pad,
     "Concat": _concat,
+    **dict.fromkeys(("Conv", "ConvTranspose"), _convolution),
+    "MatMul": _matmul,
+    "Gemm": _gemm,
+    **dict.fromkeys(("MaxPool", "AveragePool"), _pool),
+    "GlobalMaxPool": _reduction("max", spatial=True),
+    "GlobalAveragePool": _reduction("mean", spatial=True),
+    **{f"Reduce{name}": _reduction(name.lower()) for name in ("Mean", "Sum", "Max")},
+    "BatchNormalization": _batch_norm,
+    **dict.fromkeys(("LayerNormalization", "RMSNormalization"), _layer_norm),
+    "LRN": _lrn,
+    **dict.fromkeys(("Softmax", "LogSoftmax"), _softmax),
+    "Relu": _activation(lambda _: Activation("relu")),
+    "LeakyRelu": _activation(lambda call: Activation("relu", call.given.get("alpha", 0.01))),
+    "Elu": _activation(lambda call: Activation("elu", call.given.get("alpha", 1.0))),
+    "Swish": _activation(lambda call: Activation("swish", call.given.get("alpha", 1.0))),
+    "Sigmoid": _activation(lambda _: Activation("logistic")),
+    "Tanh": _activation(lambda _: Activation("tanh")),
+    "HardSwish": _activation(lambda _: Activation("hardswish", 1 / 6, 0.5)),
+    "Gelu": _activation(_gelu),
+    "Clip": _activation(_clip),
+    **{name: _elementwise(ops.Arithmetic(name.lower()), 2) for name in ("Add", "Sub", "Mul", "Div", "Pow")},
+    **{name: _elementwise(ops.Function(function), 1) for name, function in _FUNCTIONS.items()},
+    "Where": _elementwise(ops.Function("where"), 3),
 }

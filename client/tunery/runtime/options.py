@@ -1,4 +1,4 @@
-"""The backend's options."""
+"""The options of a model that tunery runs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -6,10 +6,12 @@ from typing import Any, Self
 
 from tunery.client.client import Client
 from tunery.client.requests import checked_seconds
+from tunery.graph.builder import Settings
 from tunery.primitives import checks
 from tunery.primitives.errors import Error
 
 ON_MISS = ("wait", "background", "ignore")
+WEIGHT_CHECKS = ("sampled", "full")
 
 
 @dataclass(frozen=True)
@@ -20,14 +22,17 @@ class Options:
     on_miss: str | None = None
     seconds: float = 2.0
     progress: bool = True
-    max_shapes: int = 8
+    name: str = ""
+    winograd: bool = True
+    check_weights: str = "sampled"
+    max_shapes: int = 8  # every shape has kernels, so it limits nothing
 
     @classmethod
     def parse(cls, given: Mapping[str, Any] | None) -> Self:
         names = [field.name for field in fields(cls)]
         for name in given or ():
             if name not in names:
-                raise Error(f"the tunery backend has no option {name!r}; it has {', '.join(names)}")
+                raise Error(f"tunery has no option {name!r}; it has {', '.join(names)}")
         return cls(**given or {})
 
     def __post_init__(self) -> None:
@@ -37,3 +42,11 @@ class Options:
             checks.choice("on_miss", self.on_miss, ON_MISS)
         checked_seconds("seconds", self.seconds)
         checks.integer("max_shapes", self.max_shapes)
+        checks.choice("check_weights", self.check_weights, WEIGHT_CHECKS)
+        if not isinstance(self.winograd, bool):
+            raise Error(f"the option winograd is True or False, not {self.winograd!r}")
+        if not isinstance(self.name, str):
+            raise Error(f"the option name is text, not {self.name!r}")
+
+    def settings(self, training: bool = False) -> Settings:
+        return Settings(training, self.winograd)

@@ -1,0 +1,62 @@
+"""Tensors that depend on weights alone, as recipes. Equal recipes over the same weights share what is packed."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tunery.graph import ops
+from tunery.graph.nodes import Node
+from tunery.primitives.errors import Unsupported
+
+Array: TypeAlias = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Constant:
+    """`function(*arguments)` in NumPy. An argument is a Constant, a Node that the framework computes, or plain data.
+
+    The function is never a closure, so that it is equal in every graph.
+    """
+
+    function: Callable[..., Array]
+    arguments: tuple[Any, ...]
+
+    def evaluate(self, array_of: Callable[[Node], Array]) -> Array:
+        return self.function(*self._resolved(array_of, Constant.evaluate))
+
+    def identity(self, identity_of: Callable[[Node], Hashable]) -> Hashable:
+        return self.function, *self._resolved(identity_of, Constant.identity)
+
+    def nodes(self) -> Iterator[Node]:
+        for argument in self.arguments:
+            if isinstance(argument, Constant):
+                yield from argument.nodes()
+            elif isinstance(argument, Node):
+                yield argument
+
+    def _resolved(self, of_node: Callable[[Node], Any], of_constant: Callable[..., Any]) -> Iterator[Any]:
+        for argument in self.arguments:
+            if isinstance(argument, Constant):
+                yield of_constant(argument, of_node)
+            else:
+                yield of_node(argument) if isinstance(argument, Node) else argument
+
+
+def constant(node: Node) -> Constant:
+    if not node.constant:
+        raise Unsupported("its weights are computed from the input, or are changed by the model")
+    if isinstance(node.op, ops.Permute):
+        return Constant(np.transpose, (constant(node.input()), node.op.axes))
+    return Constant(np.asarray, (node,))
+
+
+def vector(node: Node | None) -> Constant | None:
+    """A bias, a scale or a statistic, which kernels take flat and in f32."""
+    return node and Constant(_flat_f32, (constant(node),))
+
+
+def _flat_f32(array: Array) -> Array:
+    return array.astype(np.float32, copy=False).ravel()

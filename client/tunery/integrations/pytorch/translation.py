@@ -1,0 +1,89 @@
+"""Translates a functional graph of ATen operators to tunery's graph, node for node."""
+
+import contextlib
+import operator
+from collections.abc import Collection
+from typing import Any
+
+from torch import fx
+
+from tunery.graph import ops
+from tunery.graph.builder import MAX_RANK
+from tunery.graph.nodes import Graph, Node
+from tunery.graph.sizes import Shape, is_static, shape_at
+from tunery.graph.views import layout_of
+from tunery.integrations.pytorch.aten import arguments, aten, is_deterministic, is_mutation, is_view, operator_of
+from tunery.integrations.pytorch.operators import OPERATORS, Call
+from tunery.integrations.pytorch.symbols import Symbols
+from tunery.integrations.pytorch.tensors import TYPES, is_dense
+from tunery.primitives.errors import InvalidProblem, Unsupported
+
+_SIZE_QUERIES = (aten.sym_size.int, aten.sym_numel.default, aten.sym_stride.int)
+
+
+class Translation:
+    """`weights` are the inputs that stay the same between calls. A graph for `training` may use second results."""
+
+    def __init__(self, source: fx.Graph, weights: Collection[fx.Node], training: bool) -> None:
+        self.symbols = Symbols(source.find_nodes(op="placeholder"))
+        self.nodes: dict[fx.Node, Node] = {}
+        self.strides: dict[fx.Node, Shape] = {}  # as in eager PyTorch, where the inputs' sizes decide them
+        self.sizes: dict[fx.Node, Shape] = {}  # the answer to each question about a tensor's size
+        self._weights, self._training = weights, training
+        self._is_functional = not any(map(is_mutation, source.nodes))
+        self._order: list[Node] = []
+        for each in source.nodes:
+            if each.op != "output":
+                self.nodes[each] = node = self._describe(each)
+                if self._is_functional:
+                    self._interpret(each, node)
+                self._order.append(node)
+        outputs = [self.nodes[each] for each in source.output_node().all_input_nodes]
+        self.graph = Graph(self._order, outputs, self.symbols.example)
+
+    def _describe(self, source: fx.Node) -> Node:
+        node = Node(ops.Opaque(), origin=source, name=name_of(source))
+        value = source.meta.get("val")
+        with contextlib.suppress(Unsupported):
+            if source.target in _SIZE_QUERIES:
+                self.sizes[source] = self.symbols.shape([value])
+                return node
+            if is_dense(value):
+                node.shape, node.type = self.symbols.shape(value.shape), TYPES.get(value.dtype, str(value.dtype))
+                self.strides[source] = self.symbols.shape(value.stride())
+                strides = shape_at(self.strides[source], self.symbols.example)
+                if all(strides) and 0 < len(strides) <= MAX_RANK:
+                    node.layout = layout_of(node.shape, sorted(range(len(strides)), key=lambda axis: -strides[axis]))
+        node.needs = tuple(self.nodes[each] for each in source.all_input_nodes)
+        if source.op == "placeholder":
+            node.op, node.constant = ops.Input(), source in self._weights and bool(node.type) and is_static(node.shape)
+            return node
+        from_weights = is_deterministic(source) and all(each.constant for each in node.needs)
+        node.constant = bool(node.type) if source.op == "get_attr" else from_weights
+        node.has_effects = source.is_impure()
+        node.label = str(operator_of(source)) if operator_of(source) and not is_view(source) else ""
+        return node
+
+    def _interpret(self, source: fx.Node, node: Node) -> None:
+        """An operator with several results is known by the node that takes its first."""
+        is_first = source.target is operator.getitem and source.args[1] == 0
+        call = source.args[0] if is_first else source
+        rule = OPERATORS.get(operator_of(call))
+        if not rule or not node.type or node.has_effects:
+            return
+        if is_first:
+            node.label, self.nodes[call].label = self.nodes[call].label, ""
+        try:
+            if is_first and not self._training and any(user.users for user in call.users if user is not source):
+                raise Unsupported("more than its first result is used")
+            given = fx.map_arg(arguments(call), self.nodes.__getitem__)
+            node.op, node.inputs = rule(Call(call.target, dict(given), node, self._order.append))
+        except InvalidProblem as error:
+            node.op = ops.Opaque(str(error))
+
+
+def name_of(node: Any) -> str:
+    """The path of the module that ran the operator, or else the operator's name."""
+    paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
+    path = paths[-1].replace("._modules['", ".").replace("']", "") if paths else ""
+    return path.partition(".")[2] or str(node.name)

@@ -1,0 +1,93 @@
+"""A plan for a layer at any size, from the answers for the few problems that stand for it."""
+
+import contextlib
+import math
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tunery.graph.constants import Array
+from tunery.graph.layers import Form
+from tunery.graph.sizes import Values, shape_at
+from tunery.native import tensors
+from tunery.native.plan import NativePlan
+from tunery.native.registry import find_solver, solvers_for
+from tunery.native.solver import Solver
+from tunery.primitives.errors import InvalidConfig, Unsupported
+from tunery.primitives.layouts import ANY
+from tunery.primitives.problem import Problem
+from tunery.primitives.results import Answer, Config
+from tunery.primitives.target import Target
+from tunery.runtime.answers import Answers
+from tunery.runtime.packing import Packing, on_packing
+from tunery.runtime.recent import Recent
+
+# A winner says little about a problem with this many times less work, and may waste threads on one with more.
+_REACH = 8
+_ENOUGH_FLOPS = 50e6  # to keep every thread busy, so that the winner suits all larger problems too
+_PLANS_PER_FORM = 32
+
+
+@dataclass(frozen=True)
+class Planned:
+    """`packing` is None unless it packs weights."""
+
+    problem: Problem
+    plan: NativePlan
+    packing: Packing | None
+
+    def pack(self, arrays: Mapping[str, Array]) -> object:
+        specs = self.problem.inputs
+        return self.plan.pack({name: tensors.checked(name, array, specs[name]) for name, array in arrays.items()})
+
+
+class Choices:
+    """Thread-safe. It remembers its latest plans: most layers of a decoder are the same from one token to the next."""
+
+    def __init__(self, target: Target, forms: Iterable[Form], example: Values, answers: Answers) -> None:
+        self._target = target
+        self._answers = {form: [answers[problem] for problem in form.stand_ins(example)] for form in forms}
+        self._problems: Recent[Hashable, Problem] = Recent(len(self._answers) * _PLANS_PER_FORM)
+        self._plans: Recent[Hashable, Planned] = Recent(len(self._answers) * _PLANS_PER_FORM)
+
+    def leading(self, form: Form) -> Answer | None:
+        """The answer for the largest problem that stands for the form. It decides how the weights are packed."""
+        return self._answers[form][-1] if self._answers[form] else None
+
+    def problem(self, form: Form, values: Values) -> Problem:
+        return self._problems.get((form, shape_at(form.sizes, values)), lambda: form.at(values))
+
+    def planned(self, form: Form, problem: Problem, packings: tuple[Packing, ...]) -> Planned:
+        """On one of the `packings` if the solver can. `problem` is the form at some sizes."""
+        return self._plans.get((problem, packings), lambda: self._plan(form, problem, packings))
+
+    def _plan(self, form: Form, problem: Problem, packings: tuple[Packing, ...]) -> Planned:
+        for solver, config in self._candidates(form, problem):
+            packing = None
+            if any(spec.layout == ANY for spec in problem.inputs.values()):
+                config, packing = on_packing(solver, problem, self._target, config, packings)
+            plan = solver.plan(problem, self._target, config)
+            if isinstance(plan, NativePlan):  # a plug-in's may be one that only Python can call
+                return Planned(problem, plan, packing)
+        raise Unsupported(f"no native kernel runs this {problem.op}")
+
+    def _candidates(self, form: Form, problem: Problem) -> Iterator[tuple[Solver[Any], Config]]:
+        """The best first."""
+        nearest = min(self._answers[form], key=lambda answer: abs(math.log(_ratio(problem, answer))), default=None)
+        if nearest and nearest.problem == problem:
+            yield find_solver(nearest.solver, problem, self._target), nearest.config
+        elif nearest and nearest.match != "default" and _reaches(nearest, problem):
+            with contextlib.suppress(InvalidConfig):
+                solver = find_solver(nearest.solver, problem, self._target)
+                yield solver, solver.adapt(problem, self._target, nearest.config)
+        for solver in solvers_for(problem, self._target):
+            yield solver, solver.default(problem, self._target)
+
+
+def _ratio(problem: Problem, answer: Answer) -> float:
+    return (problem.flops or problem.nbytes) / (answer.problem.flops or answer.problem.nbytes)
+
+
+def _reaches(answer: Answer, problem: Problem) -> bool:
+    ratio = _ratio(problem, answer)
+    return ratio >= 1 / _REACH and (ratio <= _REACH or answer.problem.flops >= _ENOUGH_FLOPS)
