@@ -36,11 +36,9 @@ def main() -> None:
         user, streams = commands.user_of(server), []
         user.store(result(matmul(1)))
         for count in sorted(arguments.streams):
-            jobs = [user.tune(matmul(2 + index)) for index in range(len(streams), count)]
-            opened = [user.WatchJob(WatchJobRequest(id=job.id)) for job in jobs]
-            for stream in opened:
-                next(stream)
-            streams += opened
+            for job in [user.tune(matmul(2 + index)) for index in range(len(streams), count)]:
+                streams.append(user.WatchJob(WatchJobRequest(id=job.id)))
+                next(streams[-1])
             time.sleep(SETTLING_SECONDS)
             before = cpu_seconds(server.process.pid)
             time.sleep(arguments.seconds)

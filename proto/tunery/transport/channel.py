@@ -3,7 +3,9 @@
 import ipaddress
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 import grpc
 
@@ -65,7 +67,7 @@ def keepalive(seconds: float) -> list[tuple[str, int]]:
 
 
 def is_store_fault(error: grpc.RpcError) -> bool:
-    return any(tuple(entry) == STORE_FAULT for entry in error.trailing_metadata() or ())
+    return STORE_FAULT in cast(Sequence[tuple[str, str]], error.trailing_metadata() or ())
 
 
 def _is_loopback(host: str) -> bool:

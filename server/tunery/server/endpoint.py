@@ -23,6 +23,9 @@ _SERVICES = (_TUNING.full_name, _DISPATCH.full_name)
 _PING_SECONDS = 30  # a peer must notice first, as it is the one that can dial again
 _OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    # A fleet comes back all at once, and by default gRPC cancels calls when 1,000 wait for their turn.
+    ("grpc.server.max_pending_requests", MAX_CONCURRENT_CALLS),
+    ("grpc.server.max_pending_requests_hard_limit", MAX_CONCURRENT_CALLS + 1),
     ("grpc.so_reuseport", 0),  # else a second server would silently share the port
     # Peers may ping, with or without a call under way.
     ("grpc.keepalive_permit_without_calls", 1),
