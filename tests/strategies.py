@@ -7,6 +7,7 @@ ops. `extreme=True` adds any finite constant, for tests that run nothing.
 from hypothesis import assume
 from hypothesis import strategies as st
 
+from tunery.primitives.attention import CAUSAL_CORNERS
 from tunery.primitives.attributes import ACTIVATIONS, BINARY_ALGORITHMS, Activation, Binary, Quantization, Sum
 from tunery.primitives.binary import COMPARISONS
 from tunery.primitives.contraction import FPMATH_MODES
@@ -21,6 +22,7 @@ from tunery.primitives.registry import PROBLEM_TYPES
 _TAME = st.sampled_from([1.0, 0.5, 0.25, 2.0, 0.1])
 _EXTREME = _TAME | st.floats(min_value=2.0**-149, max_value=2.0**127, width=32)
 _CHANNELS = st.sampled_from([1, 2, 3, 8, 16, 17, 33])
+_HEAD_LAYOUTS = ("abcd", "acbd", "cabd", "bacd")
 
 
 def problems(*ops, extreme=False):
@@ -178,6 +180,34 @@ class _Fields:
             "post_ops": tuple(Activation(**self._activation()) for _ in range(self._integer(0, 2))),
             **self._types(FLOAT_TYPES),
             **self._normalization("scale"),
+        }
+
+    def attention(self):
+        batch, kv_heads, group = self._integer(1, 3), self._integer(1, 3), self._of([1, 1, 2, 3, 4, 7])
+        queries, keys = self._of([1, 1, 2, 5, 16, 17, 33, 70]), self._of([1, 3, 15, 16, 17, 33, 70, 130, 300])
+        fields = {"type": self._of(["f32", *FLOAT_TYPES]), "causal": self._of(["", *CAUSAL_CORNERS])}
+        if self._flag():
+            fields["mask_shape"] = tuple(self._of([size, size, 1]) for size in (batch, kv_heads * group, queries, keys))
+            fields["mask_type"] = self._of(["", "f32", "u8"])
+        return {
+            "batch": batch,
+            "heads": kv_heads * group,
+            "kv_heads": kv_heads,
+            "queries": queries,
+            "keys": keys,
+            "width": self._of([1, 5, 16, 24, 32, 64, 80]),
+            "scale": self._of([None, self._real()]),
+            "nan_if_hidden": self._flag(),
+            **{f"{name}_layout": self._of(_HEAD_LAYOUTS) for name in ("query", "key", "value", "dst")},
+            **fields,
+        }
+
+    def rotary(self):
+        return {
+            "shape": (*self._shape(3, 3), 2 * self.draw(_CHANNELS)),
+            "batched_angles": self._flag(),
+            "type": self._of(FLOAT_TYPES),
+            **{f"{name}_layout": self._of(_HEAD_LAYOUTS) for name in ("src", "dst")},
         }
 
     def _layer(self, rank, dst_rank=None):

@@ -16,6 +16,7 @@ _EXPORTS = {
     "integrations.models": ("from_torch", "report"),
     "native.kernel": ("Kernel",),
     "native.tensors": ("Blocked",),
+    "primitives.attention": ("Attention",),
     "primitives.attributes": ("Activation", "Binary", "Quantization", "Sum"),
     "primitives.binary": ("BinaryOp",),
     "primitives.conv": ("Conv", "Deconv"),
@@ -29,6 +30,7 @@ _EXPORTS = {
     "primitives.problem": ("Problem", "TensorSpec"),
     "primitives.reduction": ("Reduction",),
     "primitives.results": ("Answer", "Trial"),
+    "primitives.rotary": ("Rotary",),
     "primitives.target": ("Target",),
     "primitives.workload": ("Workload",),
     "readers": ("parse", "read"),
@@ -53,6 +55,7 @@ if TYPE_CHECKING:
     from tunery.integrations.models import report as report
     from tunery.native.kernel import Kernel as Kernel
     from tunery.native.tensors import Blocked as Blocked
+    from tunery.primitives.attention import Attention as Attention
     from tunery.primitives.attributes import Activation as Activation
     from tunery.primitives.attributes import Binary as Binary
     from tunery.primitives.attributes import Quantization as Quantization
@@ -82,6 +85,7 @@ if TYPE_CHECKING:
     from tunery.primitives.reduction import Reduction as Reduction
     from tunery.primitives.results import Answer as Answer
     from tunery.primitives.results import Trial as Trial
+    from tunery.primitives.rotary import Rotary as Rotary
     from tunery.primitives.target import Target as Target
     from tunery.primitives.workload import Workload as Workload
     from tunery.readers import parse as parse

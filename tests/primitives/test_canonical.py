@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.primitives.samples import BNORM, CONCAT, CONV, DECONV, FUSED, INT8, IP, LNORM, MATMUL, POOL, RELU, SOFTMAX
+from tunery.primitives.attention import Attention
 from tunery.primitives.attributes import Activation, Binary, Quantization, Sum
 from tunery.primitives.binary import BinaryOp
 from tunery.primitives.conv import Conv
@@ -14,6 +15,7 @@ from tunery.primitives.movement import Reorder, Split
 from tunery.primitives.norm import LRN, BatchNorm
 from tunery.primitives.reduction import Reduction
 from tunery.primitives.registry import PROBLEM_TYPES
+from tunery.primitives.rotary import Rotary
 
 
 @pytest.mark.parametrize(
@@ -112,6 +114,8 @@ PINNED_KEYS = {
     BinaryOp(shapes=((2, 3, 4), (3, 1))): "1-f1113f1a8310779d92df4942a796efb7",
     Reduction(src_shape=(2, 3, 4), dst_shape=(2, 1, 4)): "1-24e0bca52ee3475a31ed0f27c2fac045",
     GroupNorm(shape=(2, 8, 4), groups=2): "1-4664943de07310d01f0cd2c9be16f1db",
+    Attention(heads=2, queries=3, width=8): "1-2964dbb0a94a2ebcc0190b8dcf75304a",
+    Rotary(shape=(2, 3, 4, 8)): "1-c3058b5c14781c72943d5724fcbef5c5",
 }
 
 

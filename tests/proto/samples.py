@@ -1,5 +1,6 @@
 """Problems that between them set every field of every op, and made-up machines."""
 
+from tunery.primitives.attention import Attention
 from tunery.primitives.attributes import Activation, Binary, Quantization, Sum
 from tunery.primitives.binary import BinaryOp
 from tunery.primitives.conv import Conv, Deconv
@@ -10,6 +11,7 @@ from tunery.primitives.movement import Concat, Reorder, Split
 from tunery.primitives.norm import LRN, BatchNorm, LayerNorm
 from tunery.primitives.pool import Pool
 from tunery.primitives.reduction import Reduction
+from tunery.primitives.rotary import Rotary
 from tunery.primitives.target import Hardware, Target, Toolchain
 
 HARDWARE = Hardware("cpu", "Test CPU", "avx512", 48 << 10, 2 << 20, 32 << 20)
@@ -75,6 +77,9 @@ PROBLEMS = [
     BinaryOp(shapes=((3, 1), (4,)), algorithm="ge", src_types=("u8", "bf16"), scales=(Quantization("src_1"),)),
     Reduction(src_shape=_SHAPE, dst_shape=(2, 1, 5, 1), algorithm="norm_lp_sum", p=1, epsilon=0.5, post_ops=(Sum(),)),
     GroupNorm(shape=_SHAPE, groups=4, training=True, scale=True, epsilon=0, post_ops=(Activation("swish", 1),)),
+    Attention(heads=4, kv_heads=2, queries=3, keys=5, width=8, causal="bottom_right", scale=0, key_layout="cabd"),
+    Attention(batch=2, heads=4, queries=3, width=8, mask_shape=(2, 1, 1, 3), mask_type="u8", nan_if_hidden=True),
+    Rotary(shape=(2, 3, 5, 8), batched_angles=True, type="bf16", src_layout="acbd"),
 ]
 
 

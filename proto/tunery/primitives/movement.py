@@ -13,6 +13,7 @@ from tunery.primitives.attributes import (
 )
 from tunery.primitives.dtypes import ALL_TYPES
 from tunery.primitives.errors import InvalidProblem, Unsupported
+from tunery.primitives.heads import has_whole_rows, head_layout
 from tunery.primitives.layouts import ANY, PLAIN, canonical_layout, channel_layout, given_layout
 from tunery.primitives.likeness import Likeness, family, variant
 from tunery.primitives.problem import Problem, Tensors, TensorSpec, quantization_tensors
@@ -28,6 +29,13 @@ def _parts(op: str, count: int) -> None:
 
 def _resized(shape: tuple[int, ...], axis: int, size: int) -> tuple[int, ...]:
     return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def _joined_layout(name: str, tag: str, shape: tuple[int, ...]) -> str:
+    """Concat joins the heads of attention, as well as images."""
+    if len(shape) == 4 and isinstance(tag, str) and has_whole_rows(tag, shape):
+        return head_layout("concat", name, tag, shape)
+    return channel_layout(name, tag, shape)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +76,7 @@ class Concat(Problem):
         tags *= len(shapes) if len(tags) == 1 else 1
         if len(tags) != len(shapes):
             raise InvalidProblem(f"concat has {len(shapes)} sources but {len(tags)} layouts")
-        layouts = [channel_layout("src", given_layout(self.op, t), s) for t, s in zip(tags, shapes, strict=True)]
+        layouts = [_joined_layout("src", given_layout(self.op, t), s) for t, s in zip(tags, shapes, strict=True)]
         # A source with axes of size one fits several tags, so the one with the fewest speaks for dst.
         followed = min(zip(tags, shapes, strict=True), key=lambda source: source[1].count(1))[0]
         checks.settle(
@@ -76,7 +84,7 @@ class Concat(Problem):
             src_type=checks.choice("concat src type", self.src_type, ALL_TYPES),
             dst_type=checks.choice("concat dst type", self.dst_type or self.src_type, ALL_TYPES),
             src_layouts=tuple(layouts),
-            dst_layout=channel_layout("dst", followed if self.dst_layout == ANY else self.dst_layout, self.dst_shape),
+            dst_layout=_joined_layout("dst", followed if self.dst_layout == ANY else self.dst_layout, self.dst_shape),
             scales=canonical_quantization("scales", self.scales, self._sources, dict.fromkeys(self._sources, 0)),
         )
 

@@ -1,5 +1,6 @@
 """Every kind of problem, by its op name."""
 
+from tunery.primitives.attention import Attention
 from tunery.primitives.binary import BinaryOp
 from tunery.primitives.conv import Conv, Deconv
 from tunery.primitives.eltwise import Eltwise, Softmax
@@ -10,6 +11,7 @@ from tunery.primitives.norm import LRN, BatchNorm, LayerNorm
 from tunery.primitives.pool import Pool
 from tunery.primitives.problem import Problem
 from tunery.primitives.reduction import Reduction
+from tunery.primitives.rotary import Rotary
 
 PROBLEM_TYPES: dict[str, type[Problem]] = {
     kind.op: kind
@@ -30,5 +32,7 @@ PROBLEM_TYPES: dict[str, type[Problem]] = {
         BinaryOp,
         Reduction,
         GroupNorm,
+        Attention,
+        Rotary,
     )
 }

@@ -134,6 +134,8 @@ class Problem(google.protobuf.message.Message):
     BINARY_FIELD_NUMBER: builtins.int
     REDUCTION_FIELD_NUMBER: builtins.int
     GNORM_FIELD_NUMBER: builtins.int
+    ATTENTION_FIELD_NUMBER: builtins.int
+    ROTARY_FIELD_NUMBER: builtins.int
     @property
     def conv(self) -> global___Conv: ...
     @property
@@ -166,6 +168,10 @@ class Problem(google.protobuf.message.Message):
     def reduction(self) -> global___Reduction: ...
     @property
     def gnorm(self) -> global___GroupNorm: ...
+    @property
+    def attention(self) -> global___Attention: ...
+    @property
+    def rotary(self) -> global___Rotary: ...
     def __init__(
         self,
         *,
@@ -185,10 +191,12 @@ class Problem(google.protobuf.message.Message):
         binary: global___BinaryOp | None = ...,
         reduction: global___Reduction | None = ...,
         gnorm: global___GroupNorm | None = ...,
+        attention: global___Attention | None = ...,
+        rotary: global___Rotary | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["binary", b"binary", "bnorm", b"bnorm", "concat", b"concat", "conv", b"conv", "deconv", b"deconv", "eltwise", b"eltwise", "gnorm", b"gnorm", "ip", b"ip", "lnorm", b"lnorm", "lrn", b"lrn", "matmul", b"matmul", "op", b"op", "pool", b"pool", "reduction", b"reduction", "reorder", b"reorder", "softmax", b"softmax", "split", b"split"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["binary", b"binary", "bnorm", b"bnorm", "concat", b"concat", "conv", b"conv", "deconv", b"deconv", "eltwise", b"eltwise", "gnorm", b"gnorm", "ip", b"ip", "lnorm", b"lnorm", "lrn", b"lrn", "matmul", b"matmul", "op", b"op", "pool", b"pool", "reduction", b"reduction", "reorder", b"reorder", "softmax", b"softmax", "split", b"split"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["op", b"op"]) -> typing.Literal["conv", "deconv", "matmul", "ip", "eltwise", "softmax", "pool", "bnorm", "lnorm", "lrn", "concat", "split", "reorder", "binary", "reduction", "gnorm"] | None: ...
+    def HasField(self, field_name: typing.Literal["attention", b"attention", "binary", b"binary", "bnorm", b"bnorm", "concat", b"concat", "conv", b"conv", "deconv", b"deconv", "eltwise", b"eltwise", "gnorm", b"gnorm", "ip", b"ip", "lnorm", b"lnorm", "lrn", b"lrn", "matmul", b"matmul", "op", b"op", "pool", b"pool", "reduction", b"reduction", "reorder", b"reorder", "rotary", b"rotary", "softmax", b"softmax", "split", b"split"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["attention", b"attention", "binary", b"binary", "bnorm", b"bnorm", "concat", b"concat", "conv", b"conv", "deconv", b"deconv", "eltwise", b"eltwise", "gnorm", b"gnorm", "ip", b"ip", "lnorm", b"lnorm", "lrn", b"lrn", "matmul", b"matmul", "op", b"op", "pool", b"pool", "reduction", b"reduction", "reorder", b"reorder", "rotary", b"rotary", "softmax", b"softmax", "split", b"split"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["op", b"op"]) -> typing.Literal["conv", "deconv", "matmul", "ip", "eltwise", "softmax", "pool", "bnorm", "lnorm", "lrn", "concat", "split", "reorder", "binary", "reduction", "gnorm", "attention", "rotary"] | None: ...
 
 global___Problem = Problem
 
@@ -1062,3 +1070,100 @@ class GroupNorm(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_epsilon", b"_epsilon"]) -> typing.Literal["epsilon"] | None: ...
 
 global___GroupNorm = GroupNorm
+
+@typing.final
+class Attention(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    DIRECTION_FIELD_NUMBER: builtins.int
+    BATCH_FIELD_NUMBER: builtins.int
+    HEADS_FIELD_NUMBER: builtins.int
+    KV_HEADS_FIELD_NUMBER: builtins.int
+    QUERIES_FIELD_NUMBER: builtins.int
+    KEYS_FIELD_NUMBER: builtins.int
+    WIDTH_FIELD_NUMBER: builtins.int
+    CAUSAL_FIELD_NUMBER: builtins.int
+    SCALE_FIELD_NUMBER: builtins.int
+    MASK_SHAPE_FIELD_NUMBER: builtins.int
+    MASK_TYPE_FIELD_NUMBER: builtins.int
+    NAN_IF_HIDDEN_FIELD_NUMBER: builtins.int
+    TYPE_FIELD_NUMBER: builtins.int
+    QUERY_LAYOUT_FIELD_NUMBER: builtins.int
+    KEY_LAYOUT_FIELD_NUMBER: builtins.int
+    VALUE_LAYOUT_FIELD_NUMBER: builtins.int
+    DST_LAYOUT_FIELD_NUMBER: builtins.int
+    direction: global___Direction.ValueType
+    batch: builtins.int
+    heads: builtins.int
+    kv_heads: builtins.int
+    queries: builtins.int
+    keys: builtins.int
+    width: builtins.int
+    causal: builtins.str
+    scale: builtins.float
+    mask_type: global___DataType.ValueType
+    nan_if_hidden: builtins.bool
+    type: global___DataType.ValueType
+    query_layout: builtins.str
+    key_layout: builtins.str
+    value_layout: builtins.str
+    dst_layout: builtins.str
+    @property
+    def mask_shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+    def __init__(
+        self,
+        *,
+        direction: global___Direction.ValueType = ...,
+        batch: builtins.int = ...,
+        heads: builtins.int = ...,
+        kv_heads: builtins.int = ...,
+        queries: builtins.int = ...,
+        keys: builtins.int = ...,
+        width: builtins.int = ...,
+        causal: builtins.str = ...,
+        scale: builtins.float | None = ...,
+        mask_shape: collections.abc.Iterable[builtins.int] | None = ...,
+        mask_type: global___DataType.ValueType = ...,
+        nan_if_hidden: builtins.bool = ...,
+        type: global___DataType.ValueType = ...,
+        query_layout: builtins.str = ...,
+        key_layout: builtins.str = ...,
+        value_layout: builtins.str = ...,
+        dst_layout: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_scale", b"_scale", "scale", b"scale"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_scale", b"_scale", "batch", b"batch", "causal", b"causal", "direction", b"direction", "dst_layout", b"dst_layout", "heads", b"heads", "key_layout", b"key_layout", "keys", b"keys", "kv_heads", b"kv_heads", "mask_shape", b"mask_shape", "mask_type", b"mask_type", "nan_if_hidden", b"nan_if_hidden", "queries", b"queries", "query_layout", b"query_layout", "scale", b"scale", "type", b"type", "value_layout", b"value_layout", "width", b"width"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_scale", b"_scale"]) -> typing.Literal["scale"] | None: ...
+
+global___Attention = Attention
+
+@typing.final
+class Rotary(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    DIRECTION_FIELD_NUMBER: builtins.int
+    SHAPE_FIELD_NUMBER: builtins.int
+    BATCHED_ANGLES_FIELD_NUMBER: builtins.int
+    TYPE_FIELD_NUMBER: builtins.int
+    SRC_LAYOUT_FIELD_NUMBER: builtins.int
+    DST_LAYOUT_FIELD_NUMBER: builtins.int
+    direction: global___Direction.ValueType
+    batched_angles: builtins.bool
+    type: global___DataType.ValueType
+    src_layout: builtins.str
+    dst_layout: builtins.str
+    @property
+    def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+    def __init__(
+        self,
+        *,
+        direction: global___Direction.ValueType = ...,
+        shape: collections.abc.Iterable[builtins.int] | None = ...,
+        batched_angles: builtins.bool = ...,
+        type: global___DataType.ValueType = ...,
+        src_layout: builtins.str = ...,
+        dst_layout: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["batched_angles", b"batched_angles", "direction", b"direction", "dst_layout", b"dst_layout", "shape", b"shape", "src_layout", b"src_layout", "type", b"type"]) -> None: ...
+
+global___Rotary = Rotary

@@ -19,7 +19,7 @@ from tunery.primitives.pool import Pool
 from tunery.primitives.problem import BACKWARD_DATA, BACKWARD_WEIGHTS, FORWARD, Problem
 from tunery.primitives.spelling import BENCHDNN_EPSILON, BENCHDNN_LRN_ALPHA, POOL_ALGORITHM_NAMES
 from tunery.readers import values
-from tunery.readers.benchdnn import attributes, binary, group_norm, reduction, shapes, weights
+from tunery.readers.benchdnn import attention, attributes, binary, group_norm, reduction, shapes, weights
 from tunery.readers.benchdnn.attributes import Axes
 from tunery.readers.benchdnn.fields import ACTIVATION_KEYS, FORWARD_ONLY, normalization, require_layout
 from tunery.readers.benchdnn.settings import Settings, layout_tag
@@ -279,4 +279,6 @@ DRIVERS = {
     "binary": Driver(binary.binary, "dt sdt ddt stag dtag alg attr-post-ops attr-scales"),
     "reduction": Driver(reduction.reduction, "dt sdt ddt stag dtag alg p eps attr-post-ops"),
     "gnorm": Driver(group_norm.group_norm, "dir mb dt tag flags attr-post-ops"),
+    "attention": Driver(attention.attention, "dt tag mask-dt causal scale hidden"),
+    "rotary": Driver(attention.rotary, "dt stag dtag"),
 }

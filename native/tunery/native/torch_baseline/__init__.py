@@ -11,7 +11,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from tunery.native.torch_baseline import binary, conv, eltwise, group_norm, matmul, movement, norm, pool, reduction
+from tunery.native.torch_baseline import (
+    attention,
+    binary,
+    conv,
+    eltwise,
+    group_norm,
+    matmul,
+    movement,
+    norm,
+    pool,
+    reduction,
+)
 from tunery.native.torch_baseline.common import Way, Ways
 from tunery.primitives.dtypes import FLOAT_TYPES
 from tunery.primitives.problem import Problem
@@ -35,6 +46,8 @@ BASELINES: dict[str, Callable[[Any], Ways]] = {
     "binary": binary.binary_ways,
     "reduction": reduction.reduction_ways,
     "gnorm": group_norm.group_norm_ways,
+    "attention": attention.attention_ways,
+    "rotary": attention.rotary_ways,
 }
 
 

@@ -4,7 +4,19 @@ from typing import Any
 
 from tunery.primitives.errors import Unsupported
 from tunery.primitives.problem import Problem
-from tunery.workers.reference import binary, conv, eltwise, group_norm, matmul, movement, norm, pool, reduction
+from tunery.workers.reference import (
+    attention,
+    binary,
+    conv,
+    eltwise,
+    group_norm,
+    matmul,
+    movement,
+    norm,
+    pool,
+    reduction,
+    rotary,
+)
 from tunery.workers.reference.base import Reference
 
 REFERENCES: dict[str, type[Reference[Any]]] = {
@@ -24,6 +36,8 @@ REFERENCES: dict[str, type[Reference[Any]]] = {
     "binary": binary.BinaryReference,
     "reduction": reduction.ReductionReference,
     "gnorm": group_norm.GroupNormReference,
+    "attention": attention.AttentionReference,
+    "rotary": rotary.RotaryReference,
 }
 
 
