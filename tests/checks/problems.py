@@ -3,16 +3,20 @@
 import random
 
 from tunery.primitives.attributes import ACTIVATIONS, BINARY_ALGORITHMS, Activation, Binary, Quantization, Sum
+from tunery.primitives.binary import COMPARISONS, BinaryOp
 from tunery.primitives.conv import Conv, Deconv
 from tunery.primitives.dtypes import ALL_TYPES, FLOAT_TYPES, INT8_TYPES
 from tunery.primitives.eltwise import Eltwise, Softmax
 from tunery.primitives.errors import InvalidProblem
+from tunery.primitives.group_norm import GroupNorm
 from tunery.primitives.layouts import ANY, CHANNEL_LAYOUTS
 from tunery.primitives.matmul import InnerProduct, Matmul
 from tunery.primitives.movement import Concat, Reorder, Split
 from tunery.primitives.norm import LRN, BatchNorm, LayerNorm
 from tunery.primitives.pool import POOL_ALGORITHMS, Pool
 from tunery.primitives.problem import DIRECTIONS, FORWARD
+from tunery.primitives.reduction import REDUCTION_ALGORITHMS, Reduction
+from tunery.primitives.registry import PROBLEM_TYPES
 
 EDGES = (1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 48, 63, 64, 65, 97)
 _MOST_BYTES, _MOST_FLOPS = 8 << 20, 300e6
@@ -303,10 +307,54 @@ def reorder(chance):
     )
 
 
-DRAWS = {
-    draw.__name__: draw
-    for draw in (conv, deconv, ip, matmul, eltwise, softmax, pool, bnorm, lnorm, lrn, concat, split, reorder)
-}
+def binary(chance):
+    shape, src = _shape(chance), chance.choice(("f32", *FLOAT_TYPES, *ALL_TYPES))
+    rank, dst = len(shape), chance.choice((src, src, *chance.sample(ALL_TYPES, 1)))
+    shapes = [tuple(1 if chance.random() < share else size for size in shape) for share in (0.1, 0.4)]
+    layouts = [chance.choice((*CHANNEL_LAYOUTS, _any_layout(chance, rank))) for _ in range(chance.choice((1, 1, 2)))]
+    return BinaryOp(
+        shapes=tuple(chance.sample(shapes, 2)),
+        algorithm=chance.choice(BINARY_ALGORITHMS * 2 + COMPARISONS),
+        src_types=(src, chance.choice((src, src, *chance.sample(ALL_TYPES, 1)))),
+        dst_type=dst,
+        src_layouts=tuple(layouts),
+        dst_layout=chance.choice((ANY, ANY, _any_layout(chance, rank))),
+        post_ops=_post_ops(chance, rank, dst) if chance.random() < 0.5 else (),
+        scales=_quantization(chance, {"src_0": (0,), "src_1": (0,)} if chance.random() < 0.3 else {}, FLOAT_TYPES),
+    )
+
+
+def reduction(chance):
+    shape, dst = _shape(chance), chance.choice(("f32", *ALL_TYPES))
+    return Reduction(
+        src_shape=shape,
+        dst_shape=tuple(chance.choice((1, size)) for size in shape),
+        algorithm=chance.choice(REDUCTION_ALGORITHMS),
+        p=chance.choice((1, 2)),
+        epsilon=chance.choice((0, 0.5, 30)),
+        src_type=chance.choice(("f32", *ALL_TYPES)),
+        dst_type=dst,
+        src_layout=chance.choice((*CHANNEL_LAYOUTS, _any_layout(chance, len(shape)))),
+        dst_layout=chance.choice((ANY, ANY, _any_layout(chance, len(shape)))),
+        post_ops=_post_ops(chance, len(shape), dst),
+    )
+
+
+def gnorm(chance):
+    shape = _shape(chance, 2)
+    return GroupNorm(
+        shape=shape,
+        groups=chance.choice([groups for groups in range(1, shape[1] + 1) if shape[1] % groups == 0]),
+        **_flags(chance, "training", "global_stats", "scale", "shift"),
+        epsilon=chance.choice((1e-5, 1 / 16)),
+        src_type=chance.choice(FLOAT_TYPES),
+        dst_type=chance.choice(("", *FLOAT_TYPES)),
+        layout=chance.choice(CHANNEL_LAYOUTS),
+        post_ops=tuple(post_op for post_op in _post_ops(chance, len(shape), "f32") if isinstance(post_op, Activation)),
+    )
+
+
+DRAWS = {op: globals()[op] for op in PROBLEM_TYPES}
 
 
 def random_problem(op, seed, large=False):

@@ -115,8 +115,10 @@ def test_winograd_is_admitted_unless_it_claims_to_be_exact(work, dtype):
 @given(SEEDS, FOLDS, LAYOUTS)
 def test_one_element_left_unwritten_is_rejected(op, seed, work, layout):
     problem = random_problem(op, seed)
-    if getattr(problem, "post_ops", ()) or getattr(problem, "epsilon", 1) == 0:
-        problem = replace(problem, **({"epsilon": 1} if op == "bnorm" else {"post_ops": ()}))
+    if op == "bnorm" and problem.epsilon == 0:
+        problem = replace(problem, epsilon=1)
+    if problem.attributes.post_ops:
+        problem = replace(problem, post_ops=())
     kernel, random = NumpyKernel(problem, layout), np.random.default_rng(seed)
     name = str(random.choice(list(problem.outputs)))
 

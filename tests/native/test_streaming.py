@@ -3,17 +3,20 @@
 import numpy as np
 import pytest
 
-from tests.checks.problems import random_problem
+from tests.checks.problems import DRAWS, random_problem
 from tests.native.streaming import BUILDS, assert_right_everywhere, default_kernel
 from tunery.native import tensors
 from tunery.native.kernel import build_kernel
 from tunery.native.registry import default_choice
 from tunery.primitives.attributes import Binary
+from tunery.primitives.binary import BinaryOp
 from tunery.primitives.eltwise import Eltwise, Softmax
+from tunery.primitives.group_norm import GroupNorm
 from tunery.primitives.layouts import CHANNEL_LAYOUTS
 from tunery.primitives.movement import Concat, Reorder, Split
 from tunery.primitives.norm import LRN, BatchNorm, LayerNorm
 from tunery.primitives.pool import Pool
+from tunery.primitives.reduction import Reduction
 
 TARGET = BUILDS[-1]
 
@@ -31,6 +34,9 @@ def problems(batch, layout):
         Reorder(shape=shape, src_layout=layout, dst_layout="aBx16b", dst_type="bf16"),
         Concat(shapes=(shape, shape), src_layouts=(layout,), dst_type="f16"),
         Split(shape=shape, sizes=(5, 14), layout=layout),
+        BinaryOp(shapes=(shape, (19, 1, 1)), algorithm="div", src_layouts=layout),
+        Reduction(src_shape=shape, dst_shape=(batch, 19, 1, 1), src_layout=layout),
+        GroupNorm(shape=shape, groups=1, layout=layout),
     ]
 
 
@@ -64,7 +70,7 @@ def test_block_padding_is_neither_trusted_nor_left(layout):
         assert outcomes[0] == outcomes[1], problem
 
 
-@pytest.mark.parametrize("op", ["eltwise", "softmax", "pool", "bnorm", "lnorm", "lrn", "concat", "split", "reorder"])
+@pytest.mark.parametrize("op", [op for op in DRAWS if not random_problem(op, 0).flops])
 def test_random_problems(op):
     for seed in range(25):
         assert_right_everywhere(random_problem(op, seed))

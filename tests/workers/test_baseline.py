@@ -49,6 +49,9 @@ LINES = [
     "--lnorm --dir=FWD_I --flags=CH 3x20",
     "--concat --axis=1 2x3x4:2x5x4",
     "--reorder --stag=abx --dtag=axb 2x3x4x5",
+    *(f"--binary --alg={algorithm} --attr-post-ops=linear:2:1 2x1x4:2x3x1" for algorithm in ("div", "max", "ge")),
+    *(f"--reduction --alg={algorithm} --p=2 4x3x5:1x3x1" for algorithm in ("sum", "mean", "min", "norm_lp_sum")),
+    "--gnorm --dir=FWD_I --tag=axb --flags=CH --attr-post-ops=swish:1 g2mb2ic6ih4",
 ]
 
 

@@ -4,14 +4,17 @@
 
 #include <variant>
 
+#include "params/binary.h"
 #include "params/depthwise.h"
 #include "params/direct.h"
 #include "params/eltwise.h"
 #include "params/gemm.h"
 #include "params/gradient.h"
+#include "params/group_norm.h"
 #include "params/norm.h"
 #include "params/pointwise.h"
 #include "params/pool.h"
+#include "params/reduction.h"
 #include "params/softmax.h"
 #include "params/winograd.h"
 
@@ -19,16 +22,19 @@ namespace tunery {
 
 struct AnyKernelParams {
   std::variant<
+      BinaryParams,
       DepthwiseParams,
       DirectParams,
       EltwiseParams,
       PeakParams,
       DirectGradientParams,
+      GroupNormParams,
       LayerNormParams,
       BatchNormParams,
       LrnParams,
       PointwiseParams,
       PoolParams,
+      ReductionParams,
       SoftmaxRowsParams,
       SoftmaxColumnsParams,
       WinogradParams,
@@ -37,16 +43,19 @@ struct AnyKernelParams {
 };
 
 constexpr const char* kKernelParamsNames =
+    "BinaryParams "
     "DepthwiseParams "
     "DirectParams "
     "EltwiseParams "
     "PeakParams "
     "DirectGradientParams "
+    "GroupNormParams "
     "LayerNormParams "
     "BatchNormParams "
     "LrnParams "
     "PointwiseParams "
     "PoolParams "
+    "ReductionParams "
     "SoftmaxRowsParams "
     "SoftmaxColumnsParams "
     "WinogradParams "

@@ -9,7 +9,7 @@ from tunery.native.solver import Plan, Solver, Space, thread_counts
 from tunery.native.solvers.softmax import row_counts
 from tunery.native.solvers.streaming import channel_view, default_threads, largest_within, padded_plan, sizes_up_to
 from tunery.primitives.norm import LRN, BatchNorm, LayerNorm
-from tunery.primitives.problem import FORWARD
+from tunery.primitives.problem import FORWARD, Problem
 from tunery.primitives.results import Config
 from tunery.primitives.target import Target
 
@@ -31,7 +31,7 @@ class LayerNormSolver(Solver[LayerNorm]):
         params = LayerNormParams(
             threads=int(config["threads"]),
             dst=slot(problem, "dst"),
-            slots=_norm_slots(problem),
+            slots=norm_slots(problem),
             src_type=DType[problem.src_type],
             dst_type=DType[problem.dst_type],
             global_stats=problem.global_stats,
@@ -63,7 +63,7 @@ class BatchNormSolver(Solver[BatchNorm]):
         params = BatchNormParams(
             threads=int(config["threads"]),
             dst=slot(problem, "diff_src" if "diff_dst" in problem.tensors else "dst"),
-            slots=_norm_slots(problem),
+            slots=norm_slots(problem),
             diff_dst=slot(problem, "diff_dst"),
             diff_scale=slot(problem, "diff_scale"),
             diff_shift=slot(problem, "diff_shift"),
@@ -119,7 +119,7 @@ class LrnSolver(Solver[LRN]):
         return padded_plan(problem, target, params)
 
 
-def _norm_slots(problem: LayerNorm | BatchNorm) -> NormSlots:
+def norm_slots(problem: Problem) -> NormSlots:
     return NormSlots(
         mean=slot(problem, "mean"),
         variance=slot(problem, "variance"),

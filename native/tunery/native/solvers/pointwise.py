@@ -3,24 +3,18 @@
 import itertools
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import replace
 
 from tunery.native.params.steps import Combine, StepParams
 from tunery.native.plan import NativePlan
 from tunery.native.post_ops import step_params
 from tunery.native.solver import P, Plan, Solver, Space, thread_counts
 from tunery.native.solvers.streaming import default_threads
-from tunery.native.solvers.walks import Operand, Walk, padding_walks, pointwise_params
-from tunery.primitives.attributes import Activation, Binary, Sum
+from tunery.native.solvers.walks import MAX_BOXES, Operand, Step, Walk, padding_walks, pointwise_params, post_op_steps
+from tunery.primitives.attributes import Activation
 from tunery.primitives.eltwise import Eltwise
 from tunery.primitives.movement import Concat, Reorder, Split
 from tunery.primitives.results import Config
 from tunery.primitives.target import Target
-
-# Only blocks that do not divide one another, on several axes at once, come near this.
-MAX_BOXES = 1 << 16
-
-Step = tuple[StepParams, Operand | None]
 
 
 class _Pointwise(Solver[P]):
@@ -57,11 +51,11 @@ class ReorderSolver(_Pointwise[Reorder]):
         steps = [
             *quantize(Combine.sub, "src", "zero_points"),
             *quantize(Combine.mul, "src", "scales"),
-            *_post_op_steps(problem),
+            *post_op_steps(problem),
             *quantize(Combine.div, "dst", "scales"),
             *quantize(Combine.add, "dst", "zero_points"),
         ]
-        yield _walk(problem.shape, Operand.whole(problem, "dst"), Operand.whole(problem, "src"), steps)
+        yield Walk.over(problem.shape, (Operand.whole(problem, "dst"), Operand.whole(problem, "src")), steps)
 
 
 class EltwiseChainSolver(_Pointwise[Eltwise]):
@@ -75,8 +69,9 @@ class EltwiseChainSolver(_Pointwise[Eltwise]):
         return {**super().default(problem, target), "threads": default_threads(problem, target, effort=4)}
 
     def walks(self, problem: Eltwise) -> Iterator[Walk]:
-        steps = [_activation_step(Activation(problem.algorithm, problem.alpha, problem.beta)), *_post_op_steps(problem)]
-        yield _walk(problem.shape, Operand.whole(problem, "dst"), Operand.whole(problem, "src"), steps)
+        activation = Activation(problem.algorithm, problem.alpha, problem.beta)
+        steps = [(step_params(activation), None), *post_op_steps(problem)]
+        yield Walk.over(problem.shape, (Operand.whole(problem, "dst"), Operand.whole(problem, "src")), steps)
 
 
 class ConcatSolver(_Pointwise[Concat]):
@@ -90,7 +85,9 @@ class ConcatSolver(_Pointwise[Concat]):
             steps: list[Step] = []
             if (scale := f"src_{index}_scales") in problem.inputs:
                 steps.append((StepParams(combine=Combine.mul), Operand.broadcast(problem, scale, 0, shape)))
-            yield _walk(shape, dst.starting_at(problem.axis, start), Operand.whole(problem, f"src_{index}"), steps)
+            yield Walk.over(
+                shape, (dst.starting_at(problem.axis, start), Operand.whole(problem, f"src_{index}")), steps
+            )
 
 
 class SplitSolver(_Pointwise[Split]):
@@ -101,25 +98,4 @@ class SplitSolver(_Pointwise[Split]):
         src = Operand.whole(problem, "src")
         starts = itertools.accumulate(problem.sizes, initial=0)
         for (name, spec), start in zip(problem.outputs.items(), starts, strict=False):
-            yield _walk(spec.shape, Operand.whole(problem, name), src.starting_at(problem.axis, start), [])
-
-
-def _walk(shape: tuple[int, ...], dst: Operand, src: Operand, steps: list[Step]) -> Walk:
-    operands = (dst, src, *(operand for _, operand in steps if operand))
-    return Walk(tuple(map(range, shape)), operands, tuple(params for params, _ in steps))
-
-
-def _activation_step(activation: Activation) -> Step:
-    return step_params(activation), None
-
-
-def _post_op_steps(problem: Eltwise | Reorder) -> Iterator[Step]:
-    names = (name for name in problem.inputs if name.startswith("post_"))
-    for post_op in problem.post_ops:
-        if isinstance(post_op, Binary):
-            yield step_params(post_op), Operand.broadcast(problem, next(names), post_op.mask, problem.shape)
-        elif isinstance(post_op, Sum):
-            dst = Operand.whole(problem, "dst")
-            yield step_params(post_op), replace(dst, type=post_op.dtype or dst.type)
-        else:
-            yield _activation_step(post_op)
+            yield Walk.over(spec.shape, (Operand.whole(problem, name), src.starting_at(problem.axis, start)), [])

@@ -1,6 +1,6 @@
 """Describes element-by-element work to movement/pointwise.cpp."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,10 +8,14 @@ from tunery.native.params.dtype import DType
 from tunery.native.params.pointwise import LoopNestParams, OperandParams, PointwiseParams
 from tunery.native.params.steps import StepParams
 from tunery.native.plan import slots
+from tunery.native.post_ops import step_params
 from tunery.native.solvers.boxes import Axis, Loop, axes_of, boxes, count_boxes
-from tunery.primitives.attributes import broadcast_shape
+from tunery.primitives.attributes import Binary, Sum, broadcast_shape
 from tunery.primitives.layouts import PLAIN, parse_layout
 from tunery.primitives.problem import Problem
+
+# Only blocks that do not divide one another, on several axes at once, come near this.
+MAX_BOXES = 1 << 16
 
 _SQUARE = 16  # the most lanes that are transposed at once
 _TRANSPOSED_GROWTH = 8  # each of its many streams must run long enough for the hardware to prefetch it
@@ -35,21 +39,48 @@ class Operand:
         axes = axes_of(spec if spec.shape == full else replace(spec, shape=full, layout=PLAIN))
         return cls(name, spec.type, tuple(axis if size > 1 else Axis() for axis, size in zip(axes, full, strict=True)))
 
+    @classmethod
+    def spread(cls, problem: Problem, name: str) -> Self:
+        """An input that repeats along its axes of size one."""
+        shape = problem.inputs[name].shape
+        return cls.broadcast(problem, name, (1 << len(shape)) - 1, shape)
+
     def starting_at(self, axis: int, start: int) -> Self:
         return replace(self, axes=(*self.axes[:axis], replace(self.axes[axis], start=start), *self.axes[axis + 1 :]))
 
 
+Step = tuple[StepParams, Operand | None]
+
+
 @dataclass(frozen=True)
 class Walk:
-    """The operands are dst, src, and one for each step but an activation. With dst alone, it is zeroed."""
+    """The operands are the kernel's own, and then one for each step but an activation. Loops follow the first."""
 
     ranges: tuple[range, ...]
     operands: tuple[Operand, ...]
     steps: tuple[StepParams, ...] = ()
 
+    @classmethod
+    def over(cls, shape: tuple[int, ...], operands: Iterable[Operand], steps: Iterable[Step]) -> Self:
+        steps = list(steps)
+        of_steps = (operand for _, operand in steps if operand)
+        return cls(tuple(map(range, shape)), (*operands, *of_steps), tuple(params for params, _ in steps))
+
     @property
     def box_count(self) -> int:
         return count_boxes([operand.axes for operand in self.operands], self.ranges)
+
+
+def post_op_steps(problem: Problem) -> Iterator[Step]:
+    names = (name for name in problem.inputs if name.startswith("post_"))
+    for post_op in problem.attributes.post_ops:
+        if isinstance(post_op, Binary):
+            yield step_params(post_op), Operand.spread(problem, next(names))
+        elif isinstance(post_op, Sum):
+            dst = Operand.whole(problem, "dst")
+            yield step_params(post_op), replace(dst, type=post_op.dtype or dst.type)
+        else:
+            yield step_params(post_op), None
 
 
 def padding_walks(problem: Problem) -> Iterator[Walk]:
