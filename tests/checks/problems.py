@@ -16,7 +16,6 @@ from tunery.primitives.norm import LRN, BatchNorm, LayerNorm
 from tunery.primitives.pool import POOL_ALGORITHMS, Pool
 from tunery.primitives.problem import DIRECTIONS, FORWARD
 from tunery.primitives.reduction import REDUCTION_ALGORITHMS, Reduction
-from tunery.primitives.registry import PROBLEM_TYPES
 
 EDGES = (1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 48, 63, 64, 65, 97)
 _MOST_BYTES, _MOST_FLOPS = 8 << 20, 300e6
@@ -354,7 +353,9 @@ def gnorm(chance):
     )
 
 
-DRAWS = {op: globals()[op] for op in PROBLEM_TYPES}
+_PRODUCTS = (conv, deconv, ip, matmul)
+_STREAMING = (eltwise, softmax, pool, bnorm, lnorm, lrn, concat, split, reorder, binary, reduction, gnorm)
+DRAWS = {draw.__name__: draw for draw in _PRODUCTS + _STREAMING}
 
 
 def random_problem(op, seed, large=False):
