@@ -153,6 +153,7 @@ class RabbitMQ(_Service):
     _CRASH = signal.SIGKILL
     _PROGRAM = Path("/usr/lib/rabbitmq/bin/rabbitmq-server")
     PASSWORD = "broker-secret"
+    CONSUMER_TIMEOUT = 8  # seconds, in place of half an hour
 
     def __init__(self):
         if not self._PROGRAM.exists():
@@ -174,10 +175,14 @@ class RabbitMQ(_Service):
             "distribution.listener.interface": "127.0.0.1",
             "default_user": "tunery",
             "default_pass": self.PASSWORD,
+            "consumer_timeout": self.CONSUMER_TIMEOUT * 1000,
         }
         configuration = self.directory / "rabbitmq.conf"
         configuration.write_text("".join(f"{name} = {value}\n" for name, value in settings.items()))
         configuration.chmod(0o644)
+        advanced = self.directory / "advanced.config"
+        advanced.write_text("[{rabbit, [{channel_tick_interval, 500}]}].\n")  # how often that timeout is checked
+        advanced.chmod(0o644)
         # Left to itself, Erlang starts a port mapper that outlives it.
         self._epmd = self._spawn("epmd", **self._erlang)
 
@@ -188,6 +193,7 @@ class RabbitMQ(_Service):
             RABBITMQ_NODENAME="tunery@localhost",
             RABBITMQ_CONF_ENV_FILE=self.directory / "none",
             RABBITMQ_CONFIG_FILE=self.directory / "rabbitmq.conf",
+            RABBITMQ_ADVANCED_CONFIG_FILE=self.directory / "advanced.config",
             RABBITMQ_ENABLED_PLUGINS_FILE=self.directory / "plugins",
             RABBITMQ_MNESIA_BASE=self.directory / "data",
             RABBITMQ_LOG_BASE=self.directory / "log",

@@ -1,6 +1,8 @@
 import contextlib
 import logging
 import math
+import os
+import time
 import uuid
 from dataclasses import replace
 
@@ -11,11 +13,13 @@ from tests.fleet import commands
 from tests.fleet.services import free_port, wait_for
 from tests.proto.samples import HARDWARE, matmul
 from tests.server.peers import User, Worker
-from tunery.native.machine import local_hardware
+from tunery.native.machine import local_hardware, local_target
+from tunery.native.registry import toolchain
 from tunery.primitives.errors import Error
 from tunery.primitives.target import Target
 from tunery.proto import tuning_pb2 as pb
 from tunery.server import tokens
+from tunery.workers.lock import device_lock
 
 
 @contextlib.contextmanager
@@ -64,6 +68,42 @@ def test_a_message_wakes_the_workers_engine_also_after_the_broker_crashed(rabbit
             user.tune(matmul(size), target=target)
             engine.claimed(False, lambda: None)
             assert worker.finish(worker.claim())
+
+
+def test_a_task_that_outlasts_the_brokers_consumer_timeout_finishes_once(rabbitmq, start_server, tmp_path):
+    import amqp
+
+    address = start_server(broker=rabbitmq.url, lease_seconds=3600).address
+    user, locks = User(address), {"TUNERY_LOCK_DIR": os.environ["TUNERY_LOCK_DIR"]}
+    with commands.work(tmp_path, "worker", address, TUNERY_BROKER=rabbitmq.url, **locks) as worker:
+        wait_for(lambda: "serves" in worker.log(), "the worker")
+        # The task waits for the device, which makes it long at no cost. The second keeps messages coming meanwhile.
+        with device_lock([f"cpu{cpu}" for cpu in os.sched_getaffinity(0)], lambda: None):
+            job = user.tune(matmul(8), matmul(16), target=local_target(1), toolchain=toolchain(), seconds=0.05)
+            wait_for(lambda: user.job(job).running, "the claim")
+            time.sleep(rabbitmq.CONSUMER_TIMEOUT + 3)
+        wait_for(lambda: user.job(job).done == 2 or worker.process.poll() is not None, "the job")
+        assert [(task.state, task.attempts) for task in user.tasks(job)] == [(pb.STATE_DONE, 1)] * 2, worker.log()
+        worker.process.terminate()
+        assert (worker.process.wait(), "PRECONDITION_FAILED" in worker.log()) == (0, False), worker.log()
+    with queue_of(rabbitmq, local_target(1)) as queue, pytest.raises(amqp.NotFound):
+        queue.channel.queue_declare("celery_delayed_0", passive=True)
+
+
+def test_an_acknowledgement_that_comes_too_late_does_not_end_the_engine(rabbitmq, start_server, monkeypatch, caplog):
+    from tunery.workers import celery_app
+
+    monkeypatch.setattr(celery_app, "_IDLE_CLAIM_SECONDS", math.inf)
+    monkeypatch.setattr(celery_app, "_HOLD_SECONDS", math.inf)
+    target = Target(replace(HARDWARE, model=uuid.uuid4().hex), 2)
+    address = start_server(broker=rabbitmq.url, lease_seconds=3600).address
+    Worker(address, target)
+    User(address).tune(matmul(), target=target)
+    with celery_app.celery_engine(rabbitmq.url, target) as engine:
+        engine.claimed(False, lambda: None)
+        wait_for(lambda: "PRECONDITION_FAILED" in caplog.text, "the broker's timeout")
+        engine.claimed(False, lambda: None)
+        assert not engine.closed
 
 
 @pytest.mark.parametrize("fault", ["password", "port"])

@@ -15,6 +15,8 @@ from tunery.workers.devices.device import Device
 from tunery.workers.link import TICK
 
 try:
+    import amqp.spec
+    import celery.worker.consumer
     import celery.worker.state
 
     from tunery.transport import queues
@@ -22,12 +24,17 @@ except ImportError:
     raise Error("a broker needs Celery: install tunery[fleet]") from None
 
 _IDLE_CLAIM_SECONDS = 30.0  # so that work goes on, slowly, without the broker
+_HOLD_SECONDS = 5.0  # far below any consumer_timeout that RabbitMQ supports
 _ACK_SECONDS = 0.25
 _STOP_SECONDS = 3.0
 
 
 class Deliveries:
-    """A message is acknowledged after the claim that it caused, so the broker passes on those of a dead worker."""
+    """A message is acknowledged after the claim that it caused, so the broker passes on those of a dead worker.
+
+    RabbitMQ closes the channel of a consumer that holds one past its `consumer_timeout`. So a busy worker lets each go
+    after a few seconds. That loses nothing: it claims again after its task, and the servers keep the queue filled.
+    """
 
     wait_seconds = 0.0
 
@@ -40,9 +47,15 @@ class Deliveries:
         """Runs on Celery's thread. False if the worker left before it came to this message."""
         handled = threading.Event()
         self._waiting.put(handled)
-        while not handled.wait(2 * TICK) and not self.closed:
-            pass
-        return handled.is_set()
+        deadline = time.monotonic() + _HOLD_SECONDS
+        while not handled.wait(2 * TICK):
+            if self.closed:
+                return False
+            if time.monotonic() > deadline:
+                with contextlib.suppress(queue.Empty):
+                    self._waiting.get_nowait()  # this message, unless the worker has taken it
+                break
+        return True
 
     def claimed(self, found: bool, checkpoint: Callable[[], None]) -> None:
         """After a task the worker claims again at once, since a message takes longer to come than a claim."""
@@ -59,6 +72,24 @@ class Deliveries:
             except queue.Empty:
                 if time.monotonic() >= deadline:
                     return
+
+
+class _Consumer(celery.worker.consumer.Consumer):  # type: ignore[misc]
+    class Blueprint(celery.worker.consumer.Consumer.Blueprint):  # type: ignore[misc]
+        # Beside a quorum queue, Celery would declare 28 more for delayed messages. We send none.
+        default_steps = tuple(
+            step for step in celery.worker.consumer.Consumer.Blueprint.default_steps if "DelayedDelivery" not in step
+        )
+
+    def start(self) -> None:
+        # How RabbitMQ answers an acknowledgement that is too late. Celery would stop for good.
+        self.connection_errors = (*self.conninfo.connection_errors, amqp.PreconditionFailed)
+        super().start()
+
+    def on_connection_error_after_connected(self, error: Exception) -> None:
+        if getattr(error, "method_sig", None) == amqp.spec.Queue.Declare:  # a queue with other settings stays so
+            raise error
+        super().on_connection_error_after_connected(error)
 
 
 @contextlib.contextmanager
@@ -79,7 +110,12 @@ def celery_engine(broker: str, device: Device) -> Iterator[Deliveries]:
 
     app.task(on_message, name=queues.TASK_NAME, shared=False, typing=False)
     consumer = app.WorkController(
-        pool_cls="threads", concurrency=1, without_gossip=True, without_mingle=True, without_heartbeat=True
+        consumer_cls=_Consumer,
+        pool_cls="threads",
+        concurrency=1,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
     )
     # The pool's thread cannot wake Celery's event loop, which would hold an acknowledgement back for seconds.
     consumer.timer.call_repeatedly(_ACK_SECONDS, lambda: None)
