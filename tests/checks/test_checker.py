@@ -327,6 +327,14 @@ def test_the_error_is_the_distance_from_float64():
     assert checker.check(kernel).error == pytest.approx(distance)
 
 
+def test_int8_weights_are_timed_bell_shaped_and_checked_over_their_range():
+    problem, seen = gemm(4, 64, 64, src_type="u8"), []
+    checker, kernel = Checker(problem), NumpyKernel(problem, before=lambda given: seen.append(given["weights"].std()))
+    assert checker.timing_arrays(kernel)["weights"].std() == pytest.approx(28, rel=0.05)
+    assert checker.check(kernel).correct
+    assert seen[0] == pytest.approx(256 / 12**0.5, rel=0.05)
+
+
 def test_timing_arrays_are_shared_and_stay_normal_under_a_repeated_sum():
     problem = replace(CONV, post_ops=(Sum(), *RELU))
     checker, kernel = Checker(problem), NumpyKernel(problem)

@@ -66,6 +66,7 @@ class Checker:
         # A tensor is kept in its latest layout, and in others while a bound call holds on to them.
         self._latest: dict[tuple[str, Kind], NDArray[Any]] = {}
         self._held: weakref.WeakValueDictionary[Any, NDArray[Any]] = weakref.WeakValueDictionary()
+        self._typical: dict[str, tuple[TensorSpec, Tensor]] = {}  # in its latest layout
         self._checksums: dict[Any, int] = {}
 
     def check(self, kernel: Bindable, exact: bool = True, *, repeat: bool = False) -> Verdict:
@@ -88,7 +89,16 @@ class Checker:
         arrays = self._arrays(kernel, Kind.REAL)
         if self.problem.reads_dst:
             self._dataset(Kind.REAL).fill("dst", arrays["dst"], kernel.outputs["dst"])
-        return arrays
+        return arrays | {
+            name: self._typical_tensor(name, kernel.inputs[name]) for name in self._dataset(Kind.REAL).typical
+        }
+
+    def _typical_tensor(self, name: str, spec: TensorSpec) -> Tensor:
+        if name not in self._typical or self._typical[name][0] != spec:
+            tensor = self._allocate(spec)
+            self._dataset(Kind.REAL).fill_typical(name, tensor, spec)
+            self._typical[name] = spec, tensor
+        return self._typical[name][1]
 
     def _dataset(self, kind: Kind) -> Dataset:
         if kind not in self._datasets:

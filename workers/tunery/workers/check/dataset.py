@@ -34,8 +34,10 @@ class Dataset:
         self.is_folded = folded.problem is not problem
         self._indices = folded.indices
         sampler = Sampler(random, whole, folded.periods)
+        reference = reference_for(folded.problem)
         with np.errstate(all="ignore"):
-            self._arrays, self._expectations = reference_for(folded.problem).prepare(sampler)
+            self._arrays, self._expectations = reference.prepare(sampler)
+        self.typical = reference.typical(sampler) if kind is Kind.REAL else {}
         self._limits: dict[str, tuple[TensorSpec, Unfolded, Unfolded]] = {}
 
     def fill(self, name: str, tensor: Tensor, spec: TensorSpec) -> None:
@@ -48,6 +50,9 @@ class Dataset:
         else:
             values = self._arrays[name] if name in self._arrays else self._expectations[name].poison()
             Unfolded(values, self._indices[name], spec, _POISONED_PADDING).write(memory)
+
+    def fill_typical(self, name: str, tensor: Tensor, spec: TensorSpec) -> None:
+        Unfolded(self.typical[name], self._indices[name], spec).write(in_memory_order(tensor, spec))
 
     def judge(self, name: str, tensor: Tensor, spec: TensorSpec) -> tuple[float, str]:
         """An output's relative L2 error, and what is wrong with it, if anything."""

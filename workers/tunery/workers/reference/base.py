@@ -49,6 +49,10 @@ class Reference(ABC, Generic[P]):
         results = self.bounds({name: Ball(values) for name, values in as_reals(arrays).items()})
         return arrays, {name: Expectation(results[name], spec.type) for name, spec in problem.outputs.items()}
 
+    def typical(self, sampler: Sampler) -> Arrays:
+        """Inputs to time with, where the check's are so unlike a model's that a kernel may run at another speed."""
+        return {}
+
     def bounds(self, balls: Operands) -> Operands:
         """The ball that each output must lie in."""
         return self.formula(balls)

@@ -8,16 +8,17 @@ import numpy as np
 
 from tunery.primitives.contraction import Contraction
 from tunery.primitives.problem import BACKWARD_DATA, FORWARD
-from tunery.workers.reference.arithmetic import Operand, Operands, Reals
+from tunery.workers.reference.arithmetic import Operand, Operands, Reals, stored
 from tunery.workers.reference.attributes import apply_post_ops, factors, quantization, quantized
 from tunery.workers.reference.ball import UNIT, Ball
 from tunery.workers.reference.base import Prepared, Reference
 from tunery.workers.reference.contraction_data import accumulator_type, draw_inputs, draw_old_dst, rms
-from tunery.workers.reference.data import Sampler, as_reals
+from tunery.workers.reference.data import Arrays, Sampler, as_reals
 from tunery.workers.reference.expectation import Expectation
 
 C = TypeVar("C", bound=Contraction)
 
+_TRAINED_INT8_DEVIATION = 28  # where a channel's largest weight, at 4.5 deviations, is scaled to 127
 _LEAST_BOUND = 1e-5
 _LARGEST_BOUND = 1 / 16  # past this, a result is too coarse to be of use in any mode
 _OPERAND_UNIT = {"strict": 0.0, "tf32": 2.0**-10, "f16": UNIT["f16"], "bf16": UNIT["bf16"], "any": UNIT["bf16"]}
@@ -57,6 +58,13 @@ class ContractionReference(Reference[C]):
     def per_output_channel(self, values: Operand) -> Operand:
         """Shaped to broadcast over dst."""
         return values.reshape((-1,) + (1,) * (len(self.problem.shapes["dst"]) - 2))
+
+    def typical(self, sampler: Sampler) -> Arrays:
+        """Trained int8 weights are bell-shaped, and a kernel may pack them otherwise than those of the full range."""
+        if not self.problem.is_integer:
+            return {}
+        spec = self.problem.inputs["weights"]
+        return {"weights": stored(sampler.random.normal(0, _TRAINED_INT8_DEVIATION, spec.shape), spec.type)}
 
     def prepare(self, sampler: Sampler) -> Prepared:
         problem = self.problem
