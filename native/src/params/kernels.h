@@ -4,6 +4,7 @@
 
 #include <variant>
 
+#include "params/attention.h"
 #include "params/binary.h"
 #include "params/depthwise.h"
 #include "params/direct.h"
@@ -22,6 +23,10 @@ namespace tunery {
 
 struct AnyKernelParams {
   std::variant<
+      AttentionPanelsParams,
+      AttentionRowsParams,
+      RotaryParams,
+      AppendParams,
       BinaryParams,
       DepthwiseParams,
       DirectParams,
@@ -43,6 +48,10 @@ struct AnyKernelParams {
 };
 
 constexpr const char* kKernelParamsNames =
+    "AttentionPanelsParams "
+    "AttentionRowsParams "
+    "RotaryParams "
+    "AppendParams "
     "BinaryParams "
     "DepthwiseParams "
     "DirectParams "

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from tunery.native.torch_baseline.common import Call, Tensors, Ways
-from tunery.primitives.attention import BOOLEAN, BOTTOM_RIGHT, TOP_LEFT, Attention
+from tunery.primitives.attention import BOTTOM_RIGHT, TOP_LEFT, Attention
 from tunery.primitives.rotary import Rotary
 
 
@@ -19,18 +19,16 @@ def _attention(p: Attention, t: Tensors) -> Call:
     mask = t.get("mask")
     if p.causal == BOTTOM_RIGHT:
         mask = torch.ones(p.queries, p.keys, dtype=torch.bool, device=t["query"].device).tril(p.first_visible - 1)
-    attend = functools.partial(
+    return functools.partial(
         torch.nn.functional.scaled_dot_product_attention,
         t["query"],
         t["key"],
         t["value"],
+        attn_mask=mask,
         is_causal=p.causal == TOP_LEFT,
         scale=p.scale,
         enable_gqa=p.group > 1,
     )
-    if p.mask_type == BOOLEAN:
-        return lambda: attend(attn_mask=t["mask"].bool())
-    return functools.partial(attend, attn_mask=mask)
 
 
 def rotary_ways(p: Rotary) -> Ways:
