@@ -24,7 +24,7 @@ _ABSORBING = 1e30  # A mask this large leaves nothing of a score, in f32 and in 
 class _Rows(NamedTuple):
     """Some queries of one head, with the keys that they may see."""
 
-    index: tuple[int, int, slice]  # in dst
+    place: tuple[int, int, slice]  # in dst
     query: Reals  # scaled
     key: Reals
     value: Reals
@@ -36,7 +36,7 @@ class AttentionReference(Reference[Attention]):
     def formula(self, operands: Operands) -> Operands:
         dst = np.empty(self.problem.query_shape)
         for rows in self._rows(operands):
-            dst[rows.index] = rows.weights @ rows.value
+            dst[rows.place] = rows.weights @ rows.value
         return {"dst": dst}
 
     def bounds(self, balls: Operands) -> Operands:
@@ -44,7 +44,7 @@ class AttentionReference(Reference[Attention]):
         problem, unit = self.problem, UNIT["f32"]
         dst, radius = np.empty(problem.query_shape), np.empty(problem.query_shape)
         for rows in self._rows({name: ball.value for name, ball in balls.items()}):
-            dst[rows.index] = result = rows.weights @ rows.value
+            dst[rows.place] = result = rows.weights @ rows.value
             # Roundings add up like a random walk, here over the width and below over the keys.
             errors = (2 + 2 * math.sqrt(problem.width)) * unit * np.abs(rows.query) @ np.abs(rows.key).T
             sizes = np.abs(rows.scores)
@@ -56,7 +56,7 @@ class AttentionReference(Reference[Attention]):
             if problem.type != "f32":  # The weights may be rounded to the type of the values that they multiply.
                 reach += 4 * UNIT[problem.type] * np.sqrt(np.square(rows.weights) @ np.square(rows.value))
                 reach += UNIT[problem.type] * np.abs(result)
-            radius[rows.index] = reach + UNDERFLOW["f32"]
+            radius[rows.place] = reach + UNDERFLOW["f32"]
         return {"dst": Ball(dst, radius)}
 
     def _rows(self, arrays: Operands) -> Iterator[_Rows]:
@@ -115,7 +115,7 @@ class AttentionReference(Reference[Attention]):
         items, rows = (*spec.shape[:2], 1, 1), (*spec.shape[:3], 1)
         most = 0.45 if sampler.whole else 0.1
         places = np.arange(keys) / keys
-        shown = (places >= sampler.uniform(items, -most, most)) & (places < 1 - sampler.uniform(items, -most, most))
+        shown: Any = (places >= sampler.uniform(items, -most, most)) & (places < 1 - sampler.uniform(items, -most, most))
         shown = np.broadcast_to(shown | (keys == 1), spec.shape)
         if not sampler.whole:
             return shown if spec.type == BOOLEAN else np.where(shown, 0, -np.inf)
