@@ -13,7 +13,18 @@ from tunery.native.gpu.eltwise import GpuEltwise
 from tunery.native.gpu.gemm import GpuGemm, GpuImplicitGemm
 from tunery.native.gpu.hardware import triton_version
 from tunery.native.solver import Solver
-from tunery.native.solvers import binary, eltwise, group_norm, norm, pointwise, pool, reduction, softmax
+from tunery.native.solvers import (
+    attention,
+    binary,
+    eltwise,
+    group_norm,
+    heads,
+    norm,
+    pointwise,
+    pool,
+    reduction,
+    softmax,
+)
 from tunery.primitives import builds, checks
 from tunery.primitives.builds import Build, SolverEntry
 from tunery.primitives.errors import Error, InvalidConfig, Unsupported
@@ -120,6 +131,10 @@ register(pointwise.ReorderSolver(), pointwise.ConcatSolver(), pointwise.SplitSol
 register(pool.PoolSolver(), softmax.SoftmaxRowsSolver(), softmax.SoftmaxColumnsSolver())
 register(norm.LayerNormSolver(), norm.BatchNormSolver(), norm.LrnSolver())
 register(binary.BinarySolver(), reduction.ReductionSolver(), group_norm.GroupNormSolver())
+
+# Solvers for attention.
+register(attention.AttentionPanelsSolver(), attention.AttentionRowsSolver())
+register(heads.RotarySolver(), heads.AppendSolver())
 
 # Solvers for GPUs.
 register(GpuGemm(), GpuImplicitGemm(), GpuEltwise())
