@@ -115,8 +115,8 @@ class AttentionReference(Reference[Attention]):
         items, rows = (*spec.shape[:2], 1, 1), (*spec.shape[:3], 1)
         most = 0.45 if sampler.whole else 0.1
         places = np.arange(keys) / keys
-        shown: Any = (places >= sampler.uniform(items, -most, most)) & (places < 1 - sampler.uniform(items, -most, most))
-        shown = np.broadcast_to(shown | (keys == 1), spec.shape)
+        before, after = sampler.uniform((2, *items), -most, most)
+        shown = np.broadcast_to((places >= before) & (places < 1 - after) | (keys == 1), spec.shape)
         if not sampler.whole:
             return shown if spec.type == BOOLEAN else np.where(shown, 0, -np.inf)
         shown = shown & (sampler.uniform(spec.shape, 0, 1) > sampler.choice(items, [0, 0.2]))
