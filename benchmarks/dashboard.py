@@ -2,7 +2,8 @@
 
     python -m benchmarks.dashboard [--db URL]
 
-A tenth of the problems also have a winner of a second build, and of a second hardware class.
+A tenth of the problems also have a winner of a second build, and of a second hardware class. Ten workloads have 200
+problems each, half of them untuned, and job 12 has 10,000.
 """
 
 import argparse
@@ -30,6 +31,12 @@ def add_second_sides(server: Server, count: int) -> None:
         user.store(*(peers.result(problem, 1, 8 + n % 5, at=2000, **side) for n, problem in some))
     peers.Worker(server.address, TARGET, NEW_TOOLCHAIN)  # which makes the first build stale
     user.tune(*problems[:1000], force=True)
+    unknown = list(itertools.islice(filled_store.problems(1), 1000))
+    user.Lookup(peers.lookup_request(*unknown))
+    for number in range(10):
+        part = slice(100 * number, 100 * number + 100)
+        user.tune(*problems[1000:][part], *unknown[part], name=f"model {number}")
+    user.tune(*problems[-9000:], *unknown, name="everything")
 
 
 def main() -> None:
@@ -52,6 +59,14 @@ def time_pages(url: str, winners: int) -> None:
         *("/", "/results", "/results?sort=-gflops", "/results?stale=on", "/results?op=conv&text=ih56"),
         *("/results?text=nothing", f"/results?hardware={OTHER_HARDWARE.name}", f"/results?page={winners // 2}"),
         *(f"/problems/{next(filled_store.problems(0)).key}", "/jobs", "/jobs/1"),
+        *(
+            "/results?text=ic64ih56",
+            "/results?threads=2",
+            "/misses",
+            "/workloads?page=12",
+            "/workloads/2",
+            "/workloads/12",
+        ),
         *(builds, f"{builds}&job=1", f"/compare?old={TARGET.name}&new={OTHER.name}"),
     )
     print("median ms  most ms  page")

@@ -1,4 +1,4 @@
-"""A browser, and a server that has tuned for real and has met the worst names."""
+"""A browser, a server with made-up times, and one that has tuned for real and has met the worst names."""
 
 import contextlib
 import importlib.util
@@ -13,7 +13,8 @@ import pytest
 import tunery
 from tests.client.answers import of_an_older_build
 from tests.client.processes import TUNERY, eventually, running
-from tests.dashboard.pages import FORMULA, MARKUP
+from tests.dashboard.pages import FORMULA, MARKUP, watched_page
+from tests.dashboard.staged import stage
 from tests.proto.samples import TARGET, matmul
 from tests.server import peers
 from tunery.primitives import wire
@@ -46,14 +47,23 @@ def browser():
 @pytest.fixture
 def page(browser):
     """It fails the test for an error in the console, which is also where a breach of the page's policy shows."""
-    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
-        context.set_default_timeout(120_000)
-        page, complaints = context.new_page(), []
-        page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
-        page.on("pageerror", lambda error: complaints.append(str(error)))
-        page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or complaints.append(sent.url))
+    with watched_page(browser, permissions=["clipboard-read", "clipboard-write"]) as page:
         yield page
-    assert complaints == []
+
+
+@pytest.fixture(scope="session")
+def plain_page(browser):
+    """It runs none of the page's scripts, which saves the seconds that Plotly takes to load."""
+    with browser.new_context(java_script_enabled=False) as context:
+        context.set_default_timeout(120_000)
+        yield context.new_page()
+
+
+@pytest.fixture(scope="session")
+def staged(tmp_path_factory):
+    settings = Settings(db=tmp_path_factory.mktemp("staged") / "db", dashboard="127.0.0.1:0", lease_seconds=3600)
+    with Server(settings) as server:
+        yield stage(server)
 
 
 @pytest.fixture(scope="session")
@@ -70,7 +80,7 @@ def fleet(tmp_path_factory):
             replace(a, microseconds=a.microseconds * 1e6, measured_at=a.measured_at - timedelta(1)) for a in answers
         ]
         left_behind = replace(before[1], problem=matmul(5))
-        client.import_answers(map(of_an_older_build, [*before, left_behind]))
+        client.import_answers(of_an_older_build(replace(answer, solvers={})) for answer in [*before, left_behind])
         client.import_answers(replace(answer, target=TARGET) for answer in answers)
         client.lookup(matmul(777))
         hostile = _tune_with_markup(server, answers[0].toolchain)

@@ -2,24 +2,19 @@
 
 import pytest
 
-from tests.dashboard.pages import FORMULA, MARKUP, data
+from tests.dashboard.pages import FORMULA, MARKUP, beyond_the_edge, data, on_a_phone, visit
 from tests.proto.samples import TARGET, matmul
 from tests.server import peers
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
 
-def visit(page, url):
-    assert page.goto(url).ok
-    for chart in page.locator(".chart").all():
-        expect(chart.locator(".point").first).to_be_attached()
-
-
 def test_an_empty_store_says_how_to_begin(page, start_server):
     url = start_server(dashboard="127.0.0.1:0").dashboard_url
     visit(page, f"{url}/")
     expect(page.locator("#coverage")).to_contain_text("tunery tune")
-    for link, words in {"Results": "no results yet", "Jobs": "no jobs yet", "Compare": "Choose two builds"}.items():
+    hints = {"Results": "no results yet", "Jobs": "no jobs yet", "Compare": "Choose two builds"}
+    for link, words in {**hints, "Workloads": "No job has a name", "Misses": "No lookup"}.items():
         page.get_by_role("link", name=link, exact=True).click()
         expect(page.locator(".empty")).to_contain_text(words)
 
@@ -62,18 +57,25 @@ def test_a_problem_shows_its_search_and_copies_its_descriptor(page, fleet):
     assert page.evaluate("navigator.clipboard.readText()") == str(conv.problem)
 
 
-def test_a_job_advances_without_a_reload(page, start_server):
+def test_a_job_advances_without_a_reload_and_keeps_the_focus(page, start_server):
     server = start_server(dashboard="127.0.0.1:0", lease_seconds=3600)
-    peers.User(server.address).tune(matmul(1), matmul(2), name="two")
+    user = peers.User(server.address)
+    user.tune(matmul(1), matmul(2), name="two")
     visit(page, f"{server.dashboard_url}/jobs")
     expect(page.locator("tbody")).to_contain_text(f"No live worker serves {TARGET.name}")
     worker = peers.Worker(server.address)
     worker.finish(worker.claim(200))
     expect(page.locator("tbody")).to_contain_text("1 / 2")
-    page.get_by_role("link", name="two").click()
+    page.get_by_role("link", name="two").focus()
+    user.tune(matmul(1), name="newer")
+    expect(page.locator("tbody tr")).to_have_count(2)
+    assert page.evaluate("document.activeElement.textContent") == "1 two"
+    page.keyboard.press("Enter")
     expect(page.locator("tbody .badge")).to_have_text(["done", "queued"])
+    page.locator("tbody a").last.focus()
     worker.finish(worker.claim(200))
     expect(page.locator("h1 .badge")).to_have_text("done")
+    assert page.evaluate("document.activeElement.textContent") == str(matmul(2))
     expect(page.locator("main[data-refresh]")).to_have_count(0)
 
 
@@ -89,7 +91,8 @@ def test_the_form_compares_two_builds(page, fleet):
 
 def test_names_stay_text_in_pages_and_charts(page, fleet):
     problem = f"/problems/{fleet.hostile.key}"
-    for path in ("/", "/results", "/jobs", f"/jobs/{fleet.job}", f"/jobs/{fleet.hostile.job}", "/compare", problem):
+    jobs = (f"/{kind}/{job}" for kind in ("jobs", "workloads") for job in (fleet.job, fleet.hostile.job))
+    for path in ("/", "/results", "/jobs", "/workloads", *jobs, "/compare", problem):
         visit(page, fleet.url + path)
         expect(page.locator("main")).to_contain_text(MARKUP)
         assert page.locator(".planted, main img, main script, svg a").count() == 0
@@ -100,12 +103,18 @@ def test_names_stay_text_in_pages_and_charts(page, fleet):
     assert squeezed(f"{MARKUP} {MARKUP}={FORMULA}") in label and page.locator("svg a").count() == 0
 
 
-def test_no_page_is_wider_than_a_phone(page, fleet):
-    page.set_viewport_size({"width": 360, "height": 740})
-    between = f"old={fleet.answers[0].target.name}&new={TARGET.name}"
-    for path in ("", "results", "jobs", f"jobs/{fleet.job}", f"problems/{fleet.hostile.key}", f"compare?{between}"):
-        visit(page, f"{fleet.url}/{path}")
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+@pytest.mark.parametrize(
+    "path",
+    [
+        *("/", "/results", "/misses", "/jobs", "/jobs/{job}", "/workloads", "/workloads/{job}", "/problems/{key}"),
+        f"/compare?old={{target}}&new={TARGET.name}",
+    ],
+)
+def test_nothing_lies_beyond_the_edge_of_a_phone(plain_page, fleet, path):
+    address = path.format(job=fleet.job, key=fleet.hostile.key, target=fleet.answers[0].target.name)
+    with on_a_phone(plain_page):
+        assert plain_page.goto(fleet.url + address).ok
+        assert beyond_the_edge(plain_page) == []
 
 
 def squeezed(text):

@@ -448,6 +448,7 @@ class Result(google.protobuf.message.Message):
     TASK_ID_FIELD_NUMBER: builtins.int
     SUPERSEDED_FIELD_NUMBER: builtins.int
     STALE_FIELD_NUMBER: builtins.int
+    REPLACED_FIELD_NUMBER: builtins.int
     key: builtins.str
     """Ignored on import."""
     task_id: builtins.int
@@ -456,6 +457,8 @@ class Result(google.protobuf.message.Message):
     """or it never was a winner: restricted, or disturbed where a sound one stood"""
     stale: builtins.bool
     """the compiler, or a solver for its op, is not that of its hardware class's current build"""
+    replaced: builtins.bool
+    """lookups get another build's winner instead"""
     @property
     def problem(self) -> tunery.proto.problems_pb2.Problem: ...
     @property
@@ -472,9 +475,10 @@ class Result(google.protobuf.message.Message):
         task_id: builtins.int = ...,
         superseded: builtins.bool = ...,
         stale: builtins.bool = ...,
+        replaced: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["problem", b"problem", "target", b"target", "winner", b"winner"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["key", b"key", "problem", b"problem", "stale", b"stale", "superseded", b"superseded", "target", b"target", "task_id", b"task_id", "winner", b"winner"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["key", b"key", "problem", b"problem", "replaced", b"replaced", "stale", b"stale", "superseded", b"superseded", "target", b"target", "task_id", b"task_id", "winner", b"winner"]) -> None: ...
 
 global___Result = Result
 

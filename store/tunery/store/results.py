@@ -4,7 +4,7 @@ import collections
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, exists, false, insert, or_, select, true
+from sqlalchemy import ColumnElement, Connection, case, exists, false, insert, or_, select, true, tuple_
 
 from tunery.primitives import wire
 from tunery.primitives.builds import Build
@@ -31,19 +31,22 @@ def list_results(database: Database, request: ListResultsRequest, private: bool 
     asked = wire.build_from_proto(request.toolchain) if request.HasField("toolchain") else None
     page = Page(request.page_size, request.page_token)
     with database.read() as connection:
-        stale = ~is_current(connection, asked, private)
+        current, rival_is_current = (is_current(connection, asked, private, of) for of in (results, _OTHER))
+        stale = ~current
+        replaced = _HAS_RIVAL.where(_precedence(_OTHER, rival_is_current) > _precedence(results, current))
         query = select(*results.c["id", "key", "target", "task_id", "superseded", "message"], stale.label("stale"))
         query = query.where(*_conditions(connection, request.filter))
         if request.needs_retuning or not request.history:
             query = query.where(IS_WINNER)
         if request.needs_retuning:
-            is_successor = is_current(connection, asked, private, _OTHER) | (_OTHER.c.id > results.c.id)
-            query = query.where(stale, ~_HAS_RIVAL.where(is_successor))
+            query = query.where(stale, ~replaced)
         if order := wire.enum_name(ListResultsRequest.Order, request.order):
             columns = (column.desc() if request.descending else column for column in results.c[order, "id"])
             rows, token = page.offset(connection, query.order_by(*columns))
         else:
             rows, token = page.after(connection, query, results.c.id, descending=request.descending)
+        winning = [row.id for row in rows if not row.superseded]
+        replaced_ids = set(connection.scalars(select(results.c.id).where(results.c.id.in_(winning), replaced)))
         of_key = _messages(connection, problems.c.key, {row.key for row in rows})
         of_target = _messages(connection, targets.c.name, {row.target for row in rows})
     found = [
@@ -55,10 +58,16 @@ def list_results(database: Database, request: ListResultsRequest, private: bool 
             task_id=row.task_id,
             superseded=row.superseded,
             stale=row.stale,
+            replaced=row.id in replaced_ids,
         )
         for row in rows
     ]
     return found, token
+
+
+def _precedence(of: Any, current: ColumnElement[bool]) -> Any:
+    """Of a key's winners on one target, a lookup gets the highest."""
+    return tuple_(case((current, 1), else_=0), case((of.c.disturbed, 0), else_=1), of.c.measured_at, of.c.id)
 
 
 def get_problem(database: Database, key: str) -> Problem:

@@ -1,47 +1,16 @@
 """Messages as the plain data that several pages show."""
 
-from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from tunery.primitives import wire
 from tunery.primitives.target import Target
 from tunery.proto import results_pb2, tuning_pb2
-from tunery.proto.tuning_pb2_grpc import TuningStub
 from tunery.reports.comparison import build_name
 from tunery.reports.records import answer_record, gflops
 from tunery.server.dashboard.commands import Store
 from tunery.server.dashboard.query import Data
-from tunery.store.paging import MAX_PAGE_SIZE
 from tunery.store.standings import MAX_CREDIBLE_GAIN
-
-
-def result_records(service: TuningStub, results: Sequence[results_pb2.Result]) -> list[Data]:
-    """A `standing` is "stale" for just the results that the overview counts so: those that nothing has replaced."""
-    waiting = awaiting_retuning(service, (result.key for result in results if result.stale))
-
-    def standing(result: results_pb2.Result) -> str:
-        if result.superseded:
-            return "superseded"
-        if not result.stale:
-            return "current"
-        return "stale" if waiting.get((result.key, name_of(result.target))) == result.winner else "replaced"
-
-    return [{**result_record(result), "standing": standing(result)} for result in results]
-
-
-def awaiting_retuning(service: TuningStub, keys: Iterable[str]) -> dict[tuple[str, str], results_pb2.Winner]:
-    """The stale winners that lookups still get, by key and target."""
-    request = tuning_pb2.ListResultsRequest(needs_retuning=True, page_size=MAX_PAGE_SIZE)
-    request.filter.keys.extend(set(keys))
-    waiting = {}
-    while request.filter.keys:
-        found = service.ListResults(request)
-        waiting |= {(result.key, name_of(result.target)): result.winner for result in found.results}
-        request.page_token = found.next_page_token
-        if not request.page_token:
-            break
-    return waiting
 
 
 def result_record(result: results_pb2.Result) -> Data:
@@ -64,7 +33,15 @@ def result_record(result: results_pb2.Result) -> Data:
         "doubtful": [name for name, gain in gains.items() if gain and (answer.disturbed or gain > MAX_CREDIBLE_GAIN)],
         "measured_at": answer.measured_at,
         "superseded": result.superseded,
+        "standing": _standing(result),
     }
+
+
+def _standing(result: results_pb2.Result) -> str:
+    """The overview counts the "current" ones as tuned, and the "stale" ones as stale."""
+    if result.superseded:
+        return "restricted" if result.winner.restricted else "superseded"
+    return "replaced" if result.replaced else "stale" if result.stale else "current"
 
 
 def job_record(job: tuning_pb2.Job) -> Data:

@@ -5,6 +5,7 @@ from tunery.proto import tuning_pb2 as pb
 from tunery.proto.tuning_pb2_grpc import TuningStub
 from tunery.server.dashboard import records
 from tunery.server.dashboard.query import Data, Query
+from tunery.store.paging import MAX_PAGE_SIZE
 
 _JOBS_A_PAGE = 50
 _TASKS_A_PAGE = 100
@@ -21,10 +22,19 @@ def page(service: TuningStub, query: Query) -> Data:
         pb.ListTasksRequest(job_id=job.id, page_size=_TASKS_A_PAGE, page_token=query.text("page"))
     )
     tasks = [_task(task) for task in found.tasks]
-    stale = records.awaiting_retuning(service, (task["key"] for task in tasks if task["solver"]))
+    stale = _stale(service, [task for task in tasks if task["solver"]])
     for task in tasks:
         task["stale"] = bool(task["solver"]) and (task["key"], task["target"]) in stale
     return {"job": records.job_record(job), "tasks": tasks, "next_page": found.next_page_token}
+
+
+def _stale(service: TuningStub, tasks: list[Data]) -> set[tuple[str, str]]:
+    """The keys and targets for which lookups now get a stale winner."""
+    request = pb.ListResultsRequest(needs_retuning=True, page_size=MAX_PAGE_SIZE)
+    request.filter.keys.extend({task["key"] for task in tasks})
+    request.filter.targets.extend({task["target"] for task in tasks})
+    results = service.ListResults(request).results if tasks else []
+    return {(result.key, records.name_of(result.target)) for result in results}
 
 
 def _task(task: pb.Task) -> Data:

@@ -34,9 +34,7 @@ def page(service: TuningStub, query: Query) -> Data:
         page_size=_MAX_RESULTS,
     )
     results = service.ListResults(newest_first).results
-    winners: dict[str, results_pb2.Result] = {}
-    for result in sorted(results, key=lambda each: (each.superseded, each.stale)):
-        winners.setdefault(records.name_of(result.target), result)
+    winners = {records.name_of(each.target): each for each in results if not (each.superseded or each.replaced)}
     shown = winners.get(query.text("target")) or next(iter(winners.values()), None)
     failures = service.ListTrials(pb.ListTrialsRequest(key=key, statuses=_FAILED, page_size=_MAX_FAILURES))
     missed = service.ListMisses(pb.ListMissesRequest(key=key)).misses
@@ -46,12 +44,12 @@ def page(service: TuningStub, query: Query) -> Data:
         "op": problem.op,
         "direction": problem.direction,
         "tensors": {name: records.values(spec, "shape", "type", "layout") for name, spec in problem.tensors.items()},
-        "winners": records.result_records(service, [winners[name] for name in sorted(winners)]),
+        "winners": [records.result_record(winners[name]) for name in sorted(winners)],
         "missed": misses.by_target(service, query.store, missed),
         "search": shown and _search(service, shown, results),
         "failures": [_failure(stored) for stored in failures.trials],
         "more_failures": bool(failures.next_page_token),
-        "history": records.result_records(service, results),
+        "history": [records.result_record(result) for result in results],
     }
 
 

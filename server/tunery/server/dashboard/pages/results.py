@@ -29,7 +29,7 @@ def page(service: TuningStub, query: Query) -> Data:
     coverage = service.GetOverview(pb.GetOverviewRequest(skip_counts=True)).targets
     targets = [wire.target_from_proto(each.target) for each in coverage]
     return {
-        "results": records.result_records(service, found.results),
+        "results": [records.result_record(result) for result in found.results],
         "next_page": found.next_page_token,
         "sort": query.text("sort") or _DEFAULT_SORT,
         "filters": {
@@ -72,7 +72,6 @@ def _request(query: Query) -> pb.ListResultsRequest:
         threads=fields.number("threads", query.number("threads"), 0, MAX_THREADS),
         hardware_classes=query.texts("hardware"),
         targets=query.texts("target"),
-        text=query.text("text"),
         ops=query.texts("op"),
         directions=[wire.enum_number(Direction, name) for name in query.texts("direction")],
         types=[wire.enum_number(DataType, name) for name in query.texts("type")],
