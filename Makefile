@@ -5,9 +5,13 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 # CMake and Ninja, unless the system has them.
 MISSING_TOOLS := import scikit_build_core.build as backend; print(*backend.get_requires_for_build_editable())
+# Every lower bound of pyproject.toml as an exact version. The extra `gpu` needs a later PyTorch than `torch` does.
+OLDEST := import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
+	extras = [need for name in ("fleet", "onnx", "torch") for need in project["optional-dependencies"][name]]; \
+	print(*(need.replace(">=", "==") for need in project["dependencies"] + extras), sep="\n")
 NATIVE := $(shell find native/src -name '*.cpp' -o -name '*.h')
 
-.PHONY: install demo benchmark-gpu test bench lint format clean
+.PHONY: install demo benchmark-gpu test test-oldest bench lint format clean
 
 install: $(VENV)/tunery.stamp
 	@$(BIN)/python -m compileall -q client native proto server store workers
@@ -21,6 +25,13 @@ benchmark-gpu: install
 
 test: install $(VENV)/tools.stamp
 	$(BIN)/python -m pytest -n auto $(PYTEST_ARGS)
+
+test-oldest:
+	$(PYTHON) -m venv --clear build/oldest/venv
+	$(PYTHON) -c '$(OLDEST)' > build/oldest/requirements.txt
+	build/oldest/venv/bin/pip --disable-pip-version-check --quiet install --requirement build/oldest/requirements.txt \
+		--config-settings=build-dir=build/oldest/native --editable '.[test]'
+	build/oldest/venv/bin/python -m pytest -n auto --ignore=tests/gpu $(PYTEST_ARGS)
 
 # About 15 minutes, on an idle machine. BENCH_ARGS may pick cases: make bench BENCH_ARGS=vgg
 bench: install

@@ -80,7 +80,7 @@ def test_a_blocked_tensor_is_read_by_copy():
     np.asarray(tensor)[...] = 0
     assert np.asarray(tensor, np.float64).tolist() == [list(range(1, 9))]
     with pytest.raises(ValueError, match="without a copy"):
-        np.asarray(tensor, copy=False)
+        tensor.__array__(copy=False)  # how NumPy 2 asks
 
 
 @pytest.mark.parametrize("layout", ["aBcd8b", "any", "aBc8c"])

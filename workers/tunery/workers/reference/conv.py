@@ -36,7 +36,9 @@ class ConvReference(ContractionReference[Conv]):
         result = np.zeros((groups, shape[0], *shape[2:], shape[1] // groups))
         for tap, src, dst in taps(problem, problem.transposed):
             weights = np.ascontiguousarray(second[tap]).reshape(groups, -1, second.shape[1])
-            read, written, weights = (src, dst, weights.mT) if problem.direction == FORWARD else (dst, src, weights)
+            read, written, weights = (
+                (src, dst, weights.swapaxes(-1, -2)) if problem.direction == FORWARD else (dst, src, weights)
+            )
             region = result[written]
             region += (rows(image[read]) @ weights).reshape(region.shape)
         return np.moveaxis(result, (0, -1), (1, 2)).reshape(shape)
