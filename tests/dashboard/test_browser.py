@@ -30,9 +30,9 @@ def test_the_overview_leads_to_what_is_missed_and_stale(page, fleet):
     expect(page.locator("tbody a")).to_have_text([str(matmul(5))])
 
 
-def test_results_filter_sort_and_lead_to_a_problem(page, fleet):
-    conv = fleet.answers[0]
-    visit(page, f"{fleet.url}/results")
+def test_results_filter_sort_and_lead_to_a_problem(plain_page, fleet):
+    page, conv = plain_page, fleet.answers[0]
+    page.goto(f"{fleet.url}/results")
     expect(page.locator(".chart")).to_have_count(3)
     page.select_option("[name=op]", "conv")
     page.select_option("[name=hardware]", conv.target.hardware.name)
@@ -41,7 +41,7 @@ def test_results_filter_sort_and_lead_to_a_problem(page, fleet):
     for stale_row in (0, 1):
         page.get_by_role("link", name="Time").click()
         expect(page.locator("tbody tr").nth(stale_row)).to_contain_text("replaced")
-    page.locator(".chart .point").first.click(force=True)
+    page.locator("tbody a").first.click()
     expect(page.locator("#descriptor")).to_have_text(str(conv.problem))
 
 
