@@ -107,7 +107,8 @@ def test_shapes_that_the_graph_computes_and_gelu_spelled_out(save):
 
 def test_a_result_with_two_readers_is_not_fused(save):
     nodes = [node("Gemm", ["x", "w"], ["a"], transB=1), node("Tanh", ["a"], ["b"]), node("Add", ["a", "b"], ["c"])]
-    linear, tanh = tunery.read(save(nodes, [2, 3], w=(4, 3)))
+    linear, tanh, added = tunery.read(save(nodes, [2, 3], w=(4, 3)))
+    assert added == tunery.BinaryOp(shapes=((2, 4), (2, 4)))
     assert (linear.out_channels, linear.post_ops, tanh) == (4, (), tunery.Eltwise(shape=(2, 4), algorithm="tanh"))
 
 
@@ -128,3 +129,49 @@ def test_what_is_not_a_model_is_refused(content, residual):
     residual.write_bytes(content if isinstance(content, bytes) else residual.read_bytes()[content])
     with pytest.raises(tunery.InvalidProblem, match="not an ONNX model"):
         tunery.read(residual)
+
+
+@pytest.mark.parametrize("opset", [11, 13, 18])
+def test_shape_arithmetic_at_each_opset(opset, save):
+    axes = {"axes": [0]} if opset < 13 else {}
+    nodes = [
+        node("Shape", ["x"], ["shape"]),
+        node("Gather", ["shape", "one"], ["length"]),
+        node("Unsqueeze", ["length", "zero"][: 2 - len(axes)], ["rows"], **axes),
+        node("Concat", ["rows", "width"], ["flat_shape"], axis=0),
+        node("Reshape", ["x", "flat_shape"], ["flat"]),
+        node("MatMul", ["flat", "w"], ["y"]),
+    ]
+    path = save(nodes, [1, 5, 4], opset, one=np.array(1), zero=np.array([0]), width=np.array([4]), w=(4, 3))
+    assert [problem.outputs["dst"].shape for problem in tunery.read(path)] == [(5, 3)]
+
+
+def test_a_lost_shape_is_blamed_on_the_operator_that_lost_it(save):
+    nodes = [
+        node("Mystery", ["x"], ["a"], "first", domain="other"),
+        node("Cast", ["a"], ["b"], to=1),
+        node("MatMul", ["b", "w"], ["c"]),
+    ]
+    reasons = {entry.text: entry.reason for entry in tunery.read(save(nodes, [2, 3], w=(3, 3))).skipped}
+    assert "Mystery 'first'" in reasons["MatMul"]
+
+
+@pytest.mark.parametrize("opset", [11, 18, 22])
+def test_ceil_mode_starts_no_window_past_the_input(opset, save):
+    pool = node("MaxPool", ["x"], ["a"], kernel_shape=[2, 2], strides=[2, 2], pads=[1, 1, 1, 1], ceil_mode=1)
+    (problem,) = tunery.read(save([pool], [1, 2, 5, 6], opset))
+    assert problem.outputs["dst"].shape == (1, 2, 3, 4)
+
+
+@pytest.mark.parametrize("size", [0, "past"])
+def test_a_dimension_of_zero(size, save):
+    nodes = [node("Concat", ["x", "new"], ["a"], axis=0), node("Softmax", ["a"], ["b"]), node("Relu", ["x"], ["c"])]
+    path = save(nodes, [size, 3], new=(2, 3))
+    assert list(tunery.read(path, dimensions={"past": 0})) == [tunery.Softmax(shape=(2, 3))]
+
+
+def test_names_that_are_not_utf8(save):
+    path = save([node("Relu", ["x"], ["mid@1"], "caf@"), node("Erf", ["mid@1"], ["y"])], ["n@", 3])
+    path.write_bytes(path.read_bytes().replace(b"@", b"\xe9"))
+    workload = tunery.read(path, dimensions={"n\\xe9": 2})
+    assert list(workload.names.values()) == ["caf\\xe9"]

@@ -34,11 +34,20 @@ def attend_by_hand(m, x):
     return (query @ key.transpose(2, 3) / 2).softmax(-1) @ key
 
 
+def spelled_out(m, x):
+    y = m.a(x)
+    y = 0.5 * y * (1 + torch.tanh(math.sqrt(2 / math.pi) * (y + 0.044715 * y**3)))
+    deviation = y - y.mean(-1, keepdim=True)
+    y = m.b(deviation / (deviation.pow(2).mean(-1, keepdim=True) + 1e-3).sqrt() * m.n.weight + m.n.bias)
+    y = y * (1 + torch.erf(y / math.sqrt(2))) * 0.5
+    return m.n.weight * (y * torch.rsqrt((y * y).mean(-1, keepdim=True) + 1e-6))
+
+
 def encoder(**options):
     return lambda: Model(lambda m, x: m.e(x), e=nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, **options))
 
 
-ATTENTION = "ip ip ip matmul softmax matmul ip"
+ATTENTION = "ip ip ip attention ip"
 CASES = {
     "strided and dilated": (conv(alone, 8, 6, (3, 2), (2, 1), (1, 2), (1, 2), 2), IMAGE, "conv"),
     "same, even kernel": (conv(alone, 8, 4, 4, padding="same"), IMAGE, "conv"),
@@ -49,16 +58,16 @@ CASES = {
     "uneven padding": (conv(lambda m, x: m.c(F.pad(m.c(x), (0, 1, 2, 3)))), IMAGE, "conv conv"),
     "padding with ones": (conv(lambda m, x: m.c(F.pad(m.c(x), (0, 1), value=1.0))), IMAGE, "conv | conv"),
     "norm after activation": (conv(lambda m, x: m.n(m.c(x).relu()).relu()), IMAGE, "conv bnorm"),
-    "result used twice": (conv(lambda m, x: (lambda y: y * y.tanh())(m.c(x))), IMAGE, "conv eltwise"),
+    "result used twice": (conv(lambda m, x: (lambda y: y * y.tanh())(m.c(x))), IMAGE, "conv eltwise binary"),
     "silu spelled out": (conv(lambda m, x: (lambda y: y * y.sigmoid())(m.c(x))), IMAGE, "conv"),
     "gate": (conv(lambda m, x: m.c(x) * m.c(x).mean((2, 3), True).sigmoid()), IMAGE, "conv pool eltwise conv"),
-    "subtracted from": (conv(lambda m, x: x - m.c(x), 8, 8, 1), IMAGE, "conv"),
+    "subtracted from": (conv(lambda m, x: x - m.c(x), 8, 8, 1), IMAGE, "conv binary"),
     "scaled add": (conv(lambda m, x: torch.add(m.c(x), x, alpha=3), 8, 8, 1), IMAGE, "conv"),
     "flattened": (conv(lambda m, x: m.c(x).flatten(1).tanh()), IMAGE, "conv reorder eltwise"),
     "ceil mode": (conv(lambda m, x: F.max_pool2d(m.c(x), 2, ceil_mode=True)), IMAGE, "conv pool"),
     "indices": (conv(lambda m, x: F.max_pool2d(m.c(x), 2, return_indices=True)), IMAGE, "conv"),
     "average": (conv(lambda m, x: F.avg_pool2d(m.c(x), 3, 2, 1)), IMAGE, "conv pool"),
-    "group norm": (conv(lambda m, x: m.c(F.group_norm(m.c(x), 2))), IMAGE, "conv | conv"),
+    "group norm": (conv(lambda m, x: m.c(F.silu(F.group_norm(m.c(x), 2)))), IMAGE, "conv gnorm conv"),
     "joined": (conv(lambda m, x: m.c(torch.cat([m.c(x)[:, :3], m.c(x)[:, 3:]], 1))), IMAGE, "conv conv | conv"),
     "activations": (
         linear(lambda m, x: F.hardswish(F.silu(F.leaky_relu(F.gelu(m.a(x), approximate="tanh") - 0.5, 0.1)) * 3)),
@@ -72,13 +81,29 @@ CASES = {
         "ip ip lnorm softmax",
     ),
     "transposed residual": (linear(lambda m, x: m.a(x).mT / (x.mT.contiguous() + 9)), TOKENS, "ip"),
-    "broadcast over the batch": (linear(lambda m, x: m.a(x) + x[0]), TOKENS, "ip"),
+    "broadcast over the batch": (linear(lambda m, x: m.a(x) + x[0]), TOKENS, "ip binary"),
     "norm along tokens": (linear(lambda m, x: m.bn(m.a(x))), TOKENS, "ip bnorm"),
     "computed weights": (linear(lambda m, x: F.linear(x, m.a.weight @ m.b.weight) + m.a.bias), TOKENS, "ip"),
     "attention": (linear(lambda m, x: attend(m, x, scale=0.3)), TOKENS, ATTENTION),
-    "masked attention": (linear(lambda m, x: attend(m, x, attn_mask=x[0, :, :6] > 1)), TOKENS, "ip ip ip | ip"),
-    "causal attention": (linear(lambda m, x: attend(m, x, is_causal=True)), TOKENS, "ip ip ip | ip"),
-    "attention by hand": (linear(attend_by_hand), (1, 6, 8), "ip ip matmul softmax matmul"),
+    "masked attention": (linear(lambda m, x: attend(m, x, attn_mask=x[0, :, :6] > 1)), TOKENS, ATTENTION),
+    "causal attention": (linear(lambda m, x: attend(m, x, is_causal=True)), TOKENS, ATTENTION),
+    "attention by hand": (linear(attend_by_hand), (1, 6, 8), "ip ip attention"),
+    "one projection, split": (
+        linear(lambda m, x: torch.matmul(*(lambda a, b: (a, b.mT))(*m.a(x).split(4, 2)))),
+        TOKENS,
+        "ip ip matmul",
+    ),
+    "norms and gelu spelled out": (linear(spelled_out), TOKENS, "ip lnorm ip lnorm"),
+    "almost gelu": (
+        linear(lambda m, x: (lambda y: y * (1 + torch.erf(y / 1.41)) / 2)(m.a(x))),
+        TOKENS,
+        "ip eltwise | binary",
+    ),
+    "sum and cast": (
+        linear(lambda m, x: (m.a(x).sum(1) * 2).bfloat16().float()),
+        TOKENS,
+        "ip reduction reorder reorder",
+    ),
     "encoder layer": (encoder(), TOKENS, f"{ATTENTION} lnorm ip ip lnorm"),
     "norm first": (encoder(norm_first=True, activation="gelu"), TOKENS, f"lnorm {ATTENTION} lnorm ip ip"),
 }

@@ -76,14 +76,19 @@ def test_tuning_in_the_background_serves_at_once_and_then_switches(monkeypatch):
 
 
 def test_a_workload_has_what_the_backend_runs_and_lists_the_rest(untuned, ran):
-    model = Model(lambda m, x: m.c(F.group_norm(m.c(m.c(x).relu()).relu(), 2)).cumsum(1), c=nn.Conv2d(4, 4, 1))
+    model = Model(lambda m, x: m.c(m.c(m.c(x).relu()).relu().sin()).cumsum(1), c=nn.Conv2d(4, 4, 1))
     x = torch.randn(1, 4, 5, 5).contiguous(memory_format=torch.channels_last)
     workload = tunery.from_torch(model, (x,))
     torch.compile(model, backend="tunery", options=untuned)(x)
     assert ops(ran) == "conv conv | conv"
     assert dict(workload.counts) == {ran[0][0]: 2, ran[1][0]: 1}
     assert set(workload.names.values()) == {"c"}
-    assert {"aten.native_group_norm", "aten.cumsum"} <= {entry.text for entry in workload.skipped}
+    assert {"aten.sin", "aten.cumsum"} <= {entry.text for entry in workload.skipped}
+
+
+def test_pytorch_does_not_also_run_what_became_a_layer():
+    model = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
+    assert not tunery.from_torch(model, torch.randn(2, 6, 8)).skipped
 
 
 def test_a_workload_with_gradients_leaves_the_model_as_it_was():

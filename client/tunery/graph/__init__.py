@@ -4,7 +4,7 @@ A front end only translates its framework's operators into nodes (nodes.py, ops.
 (sizes.py). `schedule.schedule` then runs each pass once, for all sizes:
 
 1. patterns/ recognizes what a model spells out, such as layer norm, GELU and attention.
-2. lowering.py turns nodes into layers (rules.py), fuses what follows into them (fusion.py), and follows views
+2. lowering.py turns nodes into layers (rules/), fuses what follows into them (fusion.py), and follows views
    (views.py), which chooses the layouts.
 3. schedule.py drops what nothing needs, and cuts the rest into regions and steps for the framework.
 

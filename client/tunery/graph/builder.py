@@ -88,6 +88,8 @@ class Builder:
     def buffer(self, operand: Node | View, layout: str) -> Buffer:
         """Memory that holds the operand in this layout, after a reorder if it lies otherwise."""
         source = self.views.get(operand, operand) if isinstance(operand, Node) else operand
+        if isinstance(source, Node) and source.same_as in self.reasons:
+            source = source.same_as
         layout = canonical(layout, source.shape)
         if isinstance(source, View) and source.layout == layout:
             return source.buffer
@@ -98,6 +100,10 @@ class Builder:
     def view(self, node: Node) -> View:
         """The node's result as it lies, wherever it is computed."""
         return self.views.get(node) or View.of(self.buffer(node, node.layout))
+
+    def broadcast(self, node: Node, rank: int) -> View:
+        """With axes of size one in front, up to this many in all."""
+        return self.reshaped(self.view(node), (1,) * (rank - len(node.shape)) + node.shape)
 
     def reshaped(self, view: View, shape: Shape) -> View:
         if product(shape) != product(view.shape):

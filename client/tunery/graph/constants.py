@@ -50,13 +50,19 @@ def constant(node: Node) -> Constant:
         raise Unsupported("its weights are computed from the input, or are changed by the model")
     if isinstance(node.op, ops.Permute):
         return Constant(np.transpose, (constant(node.input()), node.op.axes))
+    if isinstance(node.op, ops.Slice):
+        return Constant(_slice, (constant(node.input()), node.op.axis, node.op.start, node.shape[node.op.axis]))
     return Constant(np.asarray, (node,))
 
 
 def vector(node: Node | None) -> Constant | None:
     """A bias, a scale or a statistic, which kernels take flat and in f32."""
-    return node and Constant(_flat_f32, (constant(node),))
+    return Constant(_flat_f32, (constant(node),)) if node else None
 
 
 def _flat_f32(array: Array) -> Array:
     return array.astype(np.float32, copy=False).ravel()
+
+
+def _slice(array: Array, axis: int, start: int, count: int) -> Array:
+    return array[(slice(None),) * axis + (slice(start, start + count),)]

@@ -12,7 +12,7 @@ from tunery.primitives.errors import InvalidProblem, Unsupported
 def lower(graph: Graph, settings: Settings) -> Builder:
     builder = Builder(graph, settings)
     for node in graph.nodes:
-        if node in builder.readers and not node.constant:
+        if node in builder.readers and not node.constant and node.op != ops.Input():
             builder.turn = node
             try:
                 _lower_node(builder, node)

@@ -27,6 +27,7 @@ class Node:
     name: str = ""  # where it is in the model
     label: str = ""  # what the framework calls the operator, if that does any work
     constant: bool = False  # it depends on weights alone
+    same_as: "Node | None" = None  # an earlier one with the same result, as each layer's copy of a mask has
     has_effects: bool = False  # it must run, in its turn, as a check or a random draw must
 
     @property

@@ -39,6 +39,24 @@ class Permute(Op):
 
 
 @dataclass(frozen=True)
+class Broadcast(Op):
+    pass
+
+
+@dataclass(frozen=True)
+class Slice(Op):
+    """As many neighbours along the axis as the node's shape says."""
+
+    axis: int
+    start: int
+
+
+@dataclass(frozen=True)
+class Cast(Op):
+    pass
+
+
+@dataclass(frozen=True)
 class Pad(Op):
     """With zeros, and never by a negative amount. There is an entry for each axis."""
 
@@ -49,6 +67,11 @@ class Pad(Op):
 @dataclass(frozen=True)
 class Concat(Op):
     axis: int
+
+
+@dataclass(frozen=True)
+class Append(Op):
+    """A Concat of (past, new) along the tokens, or of (new,) alone, whose result is the next run's past."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +101,7 @@ class MatMul(Op):
 
 @dataclass(frozen=True)
 class Attention(Op):
-    """softmax(query @ key * scale + mask) @ value, of those four. Each starts with the axes (batch, heads).
+    """softmax(query @ key.T * scale + mask) @ value, of those four. Their axes are (batch, heads, tokens, width).
 
     The key and value may have fewer heads, each serving a group. A query that may attend to nothing gives
     zeros if `empty_is_zero`, and otherwise NaN as a softmax does.
@@ -87,6 +110,12 @@ class Attention(Op):
     scale: float
     causal: bool = False
     empty_is_zero: bool = False
+    key_transposed: bool = False
+
+
+@dataclass(frozen=True)
+class Rotary(Op):
+    """Of (src, cos, sin): src * cos + concat(-second half, first half) * sin, with the same angles for all heads."""
 
 
 @dataclass(frozen=True)
@@ -118,6 +147,14 @@ class LayerNorm(Op):
     epsilon: float
     axes: int = 1
     rms: bool = False
+
+
+@dataclass(frozen=True)
+class GroupNorm(Op):
+    """Of (src, scale, shift)."""
+
+    groups: int
+    epsilon: float
 
 
 @dataclass(frozen=True)

@@ -69,8 +69,12 @@ class Schedule:
             regions[current].append(step)
             ready[step.dst] = current + 1
             current += step in alone
-        stages = sorted({*regions, *before})
-        return [each for at in stages for each in (*before[at], *([Region(regions[at])] if regions[at] else []))]
+        steps: list[Region | Node] = []
+        for stage in sorted({*regions, *before}):
+            steps += before[stage]
+            if regions[stage]:
+                steps.append(Region(regions[stage]))
+        return steps
 
 
 def schedule(graph: Graph, settings: Settings) -> Schedule:

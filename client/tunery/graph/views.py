@@ -14,12 +14,18 @@ from tunery.primitives.layouts import canonical_layout, parse_layout
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
-    """Dense memory. A layer writes it, or else the framework computes it as `node`."""
+    """Dense memory. A layer writes it, or else the framework computes it as `node`.
+
+    One that `grows` is a cache. It goes to the caller in its own layout and with room to spare, so that the next run's
+    may be the very memory that it `begins_with`.
+    """
 
     shape: Shape
     type: str
     layout: str
     node: Node | None = None
+    grows: bool = False
+    begins_with: "Buffer | None" = None
 
     @cached_property
     def strides(self) -> Shape:

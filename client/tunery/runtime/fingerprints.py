@@ -27,7 +27,7 @@ def sampled(address: int, shape: Sequence[int], strides: Sequence[int], itemsize
     if not spans or (length := spans[0][1]) <= _SAMPLES * _SAMPLE_BYTES:
         return spans
     steps, sizes = zip(*sorted(zip(strides, shape, strict=True), reverse=True), strict=True)
-    memory = (ctypes.c_char * length).from_address(address)
+    memory = memoryview((ctypes.c_char * length).from_address(address))
     elements = np.ndarray(sizes, f"u{min(itemsize, 8)}", memory, strides=[step * itemsize for step in steps])
     samples = []
     for quarter in range(_SAMPLES):

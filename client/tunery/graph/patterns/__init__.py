@@ -5,7 +5,7 @@ between stay in the graph for whoever else reads them, and are dropped if nobody
 """
 
 from tunery.graph.nodes import Graph
-from tunery.graph.patterns import activations, norms, products
+from tunery.graph.patterns import activations, attention, norms, products
 from tunery.graph.patterns.matching import Recognizer
 
 _RECOGNIZERS: tuple[Recognizer, ...] = (
@@ -14,7 +14,11 @@ _RECOGNIZERS: tuple[Recognizer, ...] = (
     norms.scale_or_shift,
     products.padded_convolution,
     products.batched_product,
-    products.attention,
+    products.batched_transpose,
+    products.split_projection,
+    attention.spelled_out,
+    attention.grouped_heads,
+    attention.rotary,
 )
 
 
@@ -24,3 +28,4 @@ def recognize(graph: Graph) -> None:
         if node.type and node in readers and not node.constant:
             for recognizer in _RECOGNIZERS:
                 node.op, node.inputs = recognizer(node, readers) or (node.op, node.inputs)
+            attention.mark_caches(node, readers)

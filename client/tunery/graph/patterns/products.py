@@ -1,11 +1,12 @@
 """What exporters and tracers build around a convolution or a matrix product."""
 
-import math
 from dataclasses import replace
 
 from tunery.graph import ops
 from tunery.graph.nodes import Node
-from tunery.graph.patterns.matching import Readers, Rewrite, number, operands, uncopied, unscaled
+from tunery.graph.patterns.matching import Readers, Rewrite, uncopied
+from tunery.graph.sizes import is_static
+from tunery.graph.views import last_two_swapped
 
 
 def padded_convolution(node: Node, readers: Readers) -> Rewrite | None:
@@ -38,29 +39,37 @@ def _unmerged(factor: Node, result: Node) -> Node | None:
     return uncopied(factor) if factor.shape == wanted else None
 
 
-def attention(node: Node, readers: Readers) -> Rewrite | None:
-    """softmax(query @ key * scale + mask) @ value, where the scale may also be on the query and the key."""
-    if node.op != ops.MatMul() or len(node.shape) != 4 or node.inputs[2]:
+def batched_transpose(node: Node, readers: Readers) -> Rewrite | None:
+    """Exporters merge the batch axes around a transposition too."""
+    if not isinstance(node.op, ops.Reshape) or len(node.shape) <= 3:
         return None
-    shares, empty_is_zero = _without_nans(uncopied(node.input(0)))
-    if shares.op != ops.Softmax(3) or len(readers[shares]) > 1 + empty_is_zero:
+    inner = node.input()
+    if inner.op != ops.Permute((0, 2, 1)) or inner.shape[1:] != node.shape[-2:]:
         return None
-    logits, value = uncopied(shares.input()), node.input(1)
-    for scores, mask in [(logits, None), *operands(logits, "add")]:
-        scale, product = unscaled(scores)
-        if product.op == ops.MatMul() and not product.inputs[2] and product.shape == shares.shape:
-            (query_scale, query), (key_scale, key) = map(unscaled, product.sources)
-            scale *= query_scale * key_scale
-            same_heads = query.shape[:2] == key.shape[:2] == value.shape[:2] == node.shape[:2]
-            if same_heads and len(query.shape) == len(key.shape) == len(value.shape) == 4 and math.isfinite(scale):
-                return ops.Attention(scale, empty_is_zero=empty_is_zero), (query, key, value, mask)
-    return None
+    src = _unmerged(inner.input(), node)
+    return (ops.Permute(last_two_swapped(len(node.shape))), (src,)) if src else None
 
 
-def _without_nans(node: Node) -> tuple[Node, bool]:
-    """where(isnan(x), 0, x) is how exporters write that a query with nothing to attend to gives zeros."""
-    if node.op == ops.Function("where"):
-        condition, zero, x = node.sources
-        if condition.op == ops.Function("is_nan") and condition.input() is x and number(zero) == 0:
-            return x, True
-    return node, False
+def split_projection(node: Node, readers: Readers) -> Rewrite | None:
+    """Columns that are cut from one product, such as a query, a key and a value, are products of their own."""
+    if not isinstance(node.op, ops.Slice) or node.op.axis != len(node.shape) - 1 or not is_static(node.shape[-1:]):
+        return None
+    whole = inner = node.input()
+    while isinstance(inner.op, ops.Reshape) and len(readers[inner.input()]) == 1:
+        inner = inner.input()
+    if inner.op != ops.MatMul() or inner.shape[-1] != whole.shape[-1] or not _is_only_cut(whole, readers):
+        return None
+    left, right, bias = inner.input(0), inner.input(1), inner.inputs[2]
+    if len(right.shape) != 2 or not right.constant or (bias and not bias.constant):
+        return None
+    start, count = node.op.start, node.shape[-1]
+
+    def columns(of: Node) -> Node:
+        return Node(ops.Slice(len(of.shape) - 1, start), (of,), of.type, (*of.shape[:-1], count), constant=True)
+
+    return inner.op, (left, columns(right), bias and columns(bias))
+
+
+def _is_only_cut(node: Node, readers: Readers) -> bool:
+    """Earlier cuts have become products by now, and no longer read it."""
+    return all(each and (isinstance(each.op, ops.Slice) or node not in each.sources) for each in readers[node])

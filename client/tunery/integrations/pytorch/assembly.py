@@ -1,7 +1,7 @@
 """Builds the FX graph that runs: regions of layers, with PyTorch's operators between them.
 
 Layers keep activations in layouts of their own. The caller, and any operator that is not known to take any strides,
-get exactly the strides and aliasing that eager PyTorch would have given them.
+get exactly the strides and aliasing that eager PyTorch would have given them. Only a cache (caches.py) keeps its own.
 """
 
 import operator
@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import fx
 
+from tunery.graph import ops
 from tunery.graph.nodes import Node
 from tunery.graph.schedule import Region, Schedule
 from tunery.graph.sizes import Shape, is_static
@@ -51,7 +52,7 @@ class Assembly:
                 self._add_region(step)
             elif step.origin not in self._loose:
                 self._add_node(step.origin)
-        self._graph.output(fx.map_arg(source.graph.output_node().args[0], self._as_traced))
+        self._graph.output(fx.map_arg(source.graph.output_node().args[0], self._output))
         self._graph.eliminate_dead_code()
         self.module = fx.GraphModule(source, self._graph)
 
@@ -103,13 +104,18 @@ class Assembly:
             self._loose[node] = tensor
         return self._loose[node]
 
+    def _output(self, node: fx.Node) -> fx.Node:
+        is_cache = self._translation.nodes[node].op == ops.Append() and node in self._views
+        return self._any_strides(node) if is_cache else self._as_traced(node)
+
     def _as_traced(self, node: fx.Node) -> fx.Node:
         """A view is taken again from its base, which keeps what it aliases, unless the base was fused away."""
         if node not in self._exact:
             if is_view(node) and (node.args[0] in self._loose or node.args[0] in self._views):
                 self._exact[node] = self._graph.node_copy(node, self._as_traced_or_size)
             else:
-                skipped_copy = node in self._views and operator_of(node) == aten.clone
+                is_reshape = self._translation.nodes[node].op == ops.Reshape()
+                skipped_copy = is_reshape and node in self._views and not is_view(node)
                 arguments = (self._any_strides(node), self._shape(self._translation.strides[node]))
                 self._exact[node] = self._graph.call_function(copied if skipped_copy else restrided, arguments)
         return self._exact[node]

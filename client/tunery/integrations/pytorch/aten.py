@@ -9,6 +9,7 @@ from torch.fx import Node
 aten = torch.ops.aten
 
 RESHAPES = (aten.view.default, aten._unsafe_view.default)
+SPLITS = (aten.split, aten.split_with_sizes)
 
 
 def operator_of(node: Node) -> Any:

@@ -9,6 +9,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch.fx import GraphModule, Node
 
 from tunery.integrations.pytorch.decompositions import DECOMPOSITIONS
+from tunery.integrations.pytorch.floats import fix_own_floats
 
 Run = Callable[[list[Any]], Any]
 
@@ -38,6 +39,7 @@ def capture(module: GraphModule, examples: Sequence[Any], compiler: Callable[[Ca
     """What a Dynamo backend returns. Backward passes run in PyTorch."""
     if _is_beyond_tracing(module, examples):
         return module.forward
+    fix_own_floats(module)
 
     def compile_as(training: bool) -> Callable[[GraphModule, Sequence[Any]], Run]:
         return lambda graph, _: _boxed(compiler(_describe(graph, training)))

@@ -94,7 +94,7 @@ class Executable:
         self._symbols = translation.symbols
         layers = lowered.layers
         choices = Choices(target, {layer.form for layer in layers}, lowered.graph.example, answers)
-        static = [layer for layer in layers if layer.form.is_static]
+        static = [layer for layer in layers if layer.form.is_static and not layer.dst.grows]
         lost = {layer for layer in static if pytorch_won(layer, answers[layer.form.at({})])}
         assembly = Assembly(graph.module, translation, lowered, lowered.cut(alone=lost))
         self.module, self._shapes = assembly.module, list(assembly.shapes)
@@ -113,8 +113,8 @@ class Executable:
         return bound.recent.get(numbers, lambda: self._prepare(bound, numbers, inputs))
 
     def _prepare(self, bound: "_Bound", numbers: tuple[int, ...], inputs: Sequence[Any]) -> Prepared | None:
-        values = dict(zip(self._symbols.example, numbers, strict=True))
         try:
+            values = self._symbols.values(numbers)
             programs = iter(bound.binding.programs(values, self._bound.weights(inputs)))
         except InvalidProblem:
             return None

@@ -13,8 +13,7 @@ from tunery.graph import ops
 from tunery.graph.nodes import Node, number
 from tunery.graph.patterns.matching import Rewrite
 from tunery.graph.sizes import Shape, product
-from tunery.graph.views import last_two_swapped
-from tunery.integrations.pytorch.aten import aten
+from tunery.integrations.pytorch.aten import SPLITS, aten
 from tunery.primitives.attributes import Activation
 from tunery.primitives.errors import Unsupported
 
@@ -26,7 +25,7 @@ class Call:
     target: Any
     given: dict[str, Any]
     result: Node
-    add: Callable[[Node], None]  # a step that PyTorch's graph lacks
+    position: int  # of the result, if the operator has several
 
     def __getitem__(self, name: str) -> Any:
         """An argument that is known now."""
@@ -63,6 +62,31 @@ def _reshape(call: Call) -> Rewrite:
     return ops.Reshape(), (src,)
 
 
+def _expand(call: Call) -> Rewrite:
+    src = call.tensor("self")
+    return _reshape(call) if product(src.shape) == product(call.result.shape) else (ops.Broadcast(), (src,))
+
+
+def _slice(call: Call) -> Rewrite:
+    src = call.tensor("self")
+    if src.shape == call.result.shape:
+        return _reshape(call)
+    axis, start = call["dim"] % len(src.shape), call["start"] or 0
+    _require(call["step"] == 1 and start >= 0, "it takes a part")
+    return ops.Slice(axis, start), (src,)
+
+
+def _split(call: Call) -> Rewrite:
+    src = call.tensor("self")
+    sizes = call["split_sizes"] if "split_sizes" in call.given else [call["split_size"]] * call.position
+    return ops.Slice(call["dim"] % len(src.shape), sum(sizes[: call.position])), (src,)
+
+
+def _cast(call: Call) -> Rewrite:
+    src = call.tensor("self")
+    return ops.Reshape() if src.type == call.result.type else ops.Cast(), (src,)
+
+
 def _permute(call: Call) -> Rewrite:
     src = call.tensor("self")
     axes = list(range(len(src.shape)))
@@ -83,7 +107,10 @@ def _pad(call: Call) -> Rewrite:
 
 def _concat(call: Call) -> Rewrite:
     _require(call.target == aten.cat.default and call.result.shape)
-    return ops.Concat(call["dim"] % len(call.result.shape)), tuple(call.given["tensors"])
+    # A cache starts as an empty vector, which `cat` ignores whatever the other shapes.
+    parts = tuple(part for part in call.given["tensors"] if part.shape != (0,) or part.type != call.result.type)
+    _require(parts)
+    return ops.Concat(call["dim"] % len(call.result.shape)), parts
 
 
 def _convolution(call: Call) -> Rewrite:
@@ -115,12 +142,7 @@ def _attention(call: Call) -> Rewrite:
     _require(len(query.shape) == len(key.shape) == len(value.shape) == 4 and key.shape == value.shape)
     _require(query.shape[::3] == key.shape[::3] and isinstance(width := query.shape[3], int) and width)
     mask = None if call.given["attn_mask"] is None else call.tensor("attn_mask")
-    if mask:
-        scores = (*query.shape[:3], key.shape[2])
-        fits = all(size in (1, wanted) for size, wanted in zip(mask.shape[::-1], scores[::-1], strict=False))
-        _require(len(mask.shape) in (2, 4) and fits and mask.type in (query.type, "f32"))
-    axes = last_two_swapped(4)
-    call.add(key := Node(ops.Permute(axes), (key,), key.type, tuple(key.shape[axis] for axis in axes)))
+    _require(not mask or (len(mask.shape) in (2, 4) and mask.type in (query.type, "f32")))
     scale = width**-0.5 if call["scale"] is None else call["scale"]  # type: ignore[operator]
     _require(math.isfinite(scale))
     return ops.Attention(scale, call["is_causal"], empty_is_zero=True), (query, key, value, mask)
@@ -174,6 +196,11 @@ def _layer_norm(call: Call) -> Rewrite:
     return ops.LayerNorm(call["eps"], axes), (src, *_parameters(call, src.shape[-axes:], "weight", "bias"))
 
 
+def _group_norm(call: Call) -> Rewrite:
+    src = call.tensor("input")
+    return ops.GroupNorm(call["group"], call["eps"]), (src, *_parameters(call, src.shape[1:2], "weight", "bias"))
+
+
 def _softmax(call: Call) -> Rewrite:
     src = call.tensor("self")
     _require(src.shape and not call["half_to_float"])
@@ -212,8 +239,12 @@ def _function(name: str) -> Callable[[Call], Rewrite]:
 
 
 OPERATORS: dict[Any, Callable[[Call], Rewrite]] = {
-    **dict.fromkeys((aten.view, aten._unsafe_view, aten.squeeze, aten.unsqueeze, aten.expand), _reshape),
-    **dict.fromkeys((aten.slice, aten.select, aten.alias, aten.detach, aten.clone), _reshape),
+    **dict.fromkeys((aten.view, aten._unsafe_view, aten.squeeze, aten.unsqueeze), _reshape),
+    **dict.fromkeys((aten.select, aten.alias, aten.detach, aten.clone), _reshape),
+    aten.expand: _expand,
+    aten.slice: _slice,
+    **dict.fromkeys(SPLITS, _split),
+    aten._to_copy: _cast,
     **dict.fromkeys((aten.t, aten.transpose, aten.permute), _permute),
     aten.constant_pad_nd: _pad,
     aten.cat: _concat,
@@ -227,6 +258,7 @@ OPERATORS: dict[Any, Callable[[Call], Rewrite]] = {
     aten.amax: _reduction("max"),
     **dict.fromkeys((aten._native_batch_norm_legit_no_training, aten._native_batch_norm_legit_functional), _batch_norm),
     aten.native_layer_norm: _layer_norm,
+    aten.native_group_norm: _group_norm,
     **dict.fromkeys((aten._softmax, aten._log_softmax), _softmax),
     aten.relu: _activation(lambda _: Activation("relu")),
     aten.leaky_relu: _activation(lambda call: Activation("relu", call["negative_slope"])),
@@ -238,6 +270,7 @@ OPERATORS: dict[Any, Callable[[Call], Rewrite]] = {
     aten.silu: _activation(lambda _: Activation("swish", 1.0)),
     aten.hardswish: _activation(lambda _: Activation("hardswish", 1 / 6, 0.5)),
     **{getattr(aten, name): _arithmetic(name) for name in ("add", "sub", "mul", "div")},
+    aten.neg: lambda call: (ops.Arithmetic("mul"), (_operand(call, "self"), number(-1.0))),
     aten.pow: _arithmetic("pow", "exponent"),
     **{getattr(aten, name): _function(name) for name in ("erf", "sqrt", "rsqrt", "reciprocal")},
 }

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -10,7 +11,8 @@ import torch
 from tunery.graph.layers import Layer
 from tunery.graph.schedule import Region
 from tunery.graph.sizes import Values, shape_at, size_at
-from tunery.graph.views import strides_of
+from tunery.graph.views import Buffer, strides_of
+from tunery.integrations.pytorch.caches import grown
 from tunery.integrations.pytorch.tensors import DTYPES, as_tensor, restrided
 from tunery.native import torch_baseline
 from tunery.native.program import Program
@@ -30,10 +32,7 @@ class NativeCall:
         self.layers = region.layers
         self._program, self._values = program, values
         self._input_bytes = [size_at(buffer.nbytes, values) for buffer in region.inputs]
-        self._outputs = [
-            (shape_at(buffer.shape, values), shape_at(buffer.strides, values), DTYPES[buffer.type])
-            for buffer in region.outputs
-        ]
+        self._outputs = [_allocator(region, buffer, values) for buffer in region.outputs]
 
     @property
     def problems(self) -> list[Problem]:
@@ -44,13 +43,20 @@ class NativeCall:
         if [tensor.nbytes for tensor in inputs] != self._input_bytes:
             name = self.layers[0].node.name
             raise InvalidTensor(f"an operator before {name} returned another shape than it declares")
-        outputs = [
-            torch.empty_strided(shape, strides, dtype=dtype, device="cpu") for shape, strides, dtype in self._outputs
-        ]
+        outputs = [allocate(inputs) for allocate in self._outputs]
         times = self._program.run([tensor.data_ptr() for tensor in (*inputs, *outputs)], seconds is not None)
         if seconds is not None:
             seconds += times
         return outputs
+
+
+def _allocator(region: Region, buffer: Buffer, values: Values) -> Callable[[Sequence[Any]], Any]:
+    """It takes the region's inputs."""
+    shape, strides, dtype = shape_at(buffer.shape, values), shape_at(buffer.strides, values), DTYPES[buffer.type]
+    if not buffer.grows:
+        return lambda _: torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
+    nbytes, past = size_at(buffer.nbytes, values), buffer.begins_with and region.inputs.index(buffer.begins_with)
+    return lambda inputs: grown(None if past is None else inputs[past], shape, strides, dtype, nbytes)
 
 
 class PyTorchCall:

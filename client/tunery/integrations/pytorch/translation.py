@@ -12,7 +12,15 @@ from tunery.graph.builder import MAX_RANK
 from tunery.graph.nodes import Graph, Node
 from tunery.graph.sizes import Shape, is_static, shape_at
 from tunery.graph.views import layout_of
-from tunery.integrations.pytorch.aten import arguments, aten, is_deterministic, is_mutation, is_view, operator_of
+from tunery.integrations.pytorch.aten import (
+    SPLITS,
+    arguments,
+    aten,
+    is_deterministic,
+    is_mutation,
+    is_view,
+    operator_of,
+)
 from tunery.integrations.pytorch.operators import OPERATORS, Call
 from tunery.integrations.pytorch.symbols import Symbols
 from tunery.integrations.pytorch.tensors import TYPES, is_dense
@@ -31,15 +39,14 @@ class Translation:
         self.sizes: dict[fx.Node, Shape] = {}  # the answer to each question about a tensor's size
         self._weights, self._training = weights, training
         self._is_functional = not any(map(is_mutation, source.nodes))
-        self._order: list[Node] = []
+        self._computations: dict[str, Node] = {}
         for each in source.nodes:
             if each.op != "output":
                 self.nodes[each] = node = self._describe(each)
                 if self._is_functional:
                     self._interpret(each, node)
-                self._order.append(node)
         outputs = [self.nodes[each] for each in source.output_node().all_input_nodes]
-        self.graph = Graph(self._order, outputs, self.symbols.example)
+        self.graph = Graph(list(self.nodes.values()), outputs, self.symbols.example)
 
     def _describe(self, source: fx.Node) -> Node:
         node = Node(ops.Opaque(), origin=source, name=name_of(source))
@@ -60,24 +67,31 @@ class Translation:
             return node
         from_weights = is_deterministic(source) and all(each.constant for each in node.needs)
         node.constant = bool(node.type) if source.op == "get_attr" else from_weights
+        if is_deterministic(source):
+            operands = fx.map_arg((source.args, source.kwargs), self._first_equal)
+            first = self._computations.setdefault(f"{source.target}{operands}", node)
+            node.same_as = None if first is node else first
         node.has_effects = source.is_impure()
         node.label = str(operator_of(source)) if operator_of(source) and not is_view(source) else ""
         return node
 
+    def _first_equal(self, source: fx.Node) -> Any:
+        return (self.nodes[source].same_as or self.nodes[source]).origin
+
     def _interpret(self, source: fx.Node, node: Node) -> None:
-        """An operator with several results is known by the node that takes its first."""
-        is_first = source.target is operator.getitem and source.args[1] == 0
-        call = source.args[0] if is_first else source
-        rule = OPERATORS.get(operator_of(call))
-        if not rule or not node.type or node.has_effects:
+        """An operator with several results is known by the nodes that take them. Most have a kernel for the first."""
+        call, position = source.args if source.target is operator.getitem else (source, 0)
+        rule, is_split = OPERATORS.get(operator_of(call)), operator_of(call) in SPLITS
+        if not rule or not node.type or node.has_effects or (position and not is_split):
             return
-        if is_first:
-            node.label, self.nodes[call].label = self.nodes[call].label, ""
         try:
-            if is_first and not self._training and any(user.users for user in call.users if user is not source):
-                raise Unsupported("more than its first result is used")
+            if call is not source and not is_split:
+                node.label, self.nodes[call].label = self.nodes[call].label, ""
+                if not self._training and any(user.users for user in call.users if user is not source):
+                    raise Unsupported("more than its first result is used")
             given = fx.map_arg(arguments(call), self.nodes.__getitem__)
-            node.op, node.inputs = rule(Call(call.target, dict(given), node, self._order.append))
+            node.op, node.inputs = rule(Call(call.target, dict(given), node, position))
+            self.nodes[call].has_effects = False  # attention counts as random, but its rule refuses dropout
         except InvalidProblem as error:
             node.op = ops.Opaque(str(error))
 

@@ -58,6 +58,22 @@ def _reshape(call: Call) -> Rewrite:
     return ops.Reshape(), (src,)
 
 
+def _cast(call: Call) -> Rewrite:
+    return ops.Reshape() if call.tensor().type == call.result.type else ops.Cast(), (call.tensor(),)
+
+
+def _expand(call: Call) -> Rewrite:
+    is_same = product(call.tensor().shape) == product(call.result.shape)
+    return ops.Reshape() if is_same else ops.Broadcast(), (call.tensor(),)
+
+
+def _group_norm(call: Call) -> Rewrite:
+    src, scale, shift = map(call.tensor, range(3))
+    _require(scale.shape == shift.shape == src.shape[1:2], "it has a scale for each group")
+    op = ops.GroupNorm(call.given.get("num_groups", src.shape[1]), call.given.get("epsilon", 1e-5))
+    return op, (src, scale, shift)
+
+
 def _dropout(call: Call) -> Rewrite:
     _require(not any(call.parameter("training_mode", 2) or ()), "it is in training mode")
     return _reshape(call)
@@ -194,7 +210,9 @@ def _elementwise(op: ops.Op, operands: int) -> Callable[[Call], Rewrite]:
 _FUNCTIONS = {"Erf": "erf", "Sqrt": "sqrt", "Reciprocal": "reciprocal", "IsNaN": "is_nan"}
 
 OPERATORS: dict[str, Callable[[Call], Rewrite]] = {
-    **dict.fromkeys(("Cast", "CastLike", "Expand", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"), _reshape),
+    **dict.fromkeys(("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"), _reshape),
+    **dict.fromkeys(("Cast", "CastLike"), _cast),
+    "Expand": _expand,
     "Dropout": _dropout,
     "Transpose": _transpose,
     "Pad": _pad,
@@ -208,6 +226,7 @@ OPERATORS: dict[str, Callable[[Call], Rewrite]] = {
     **{f"Reduce{name}": _reduction(name.lower()) for name in ("Mean", "Sum", "Max")},
     "BatchNormalization": _batch_norm,
     **dict.fromkeys(("LayerNormalization", "RMSNormalization"), _layer_norm),
+    **dict.fromkeys(("GroupNormalization", "InstanceNormalization"), _group_norm),
     "LRN": _lrn,
     **dict.fromkeys(("Softmax", "LogSoftmax"), _softmax),
     "Relu": _activation(lambda _: Activation("relu")),
