@@ -53,7 +53,7 @@ def doc_comment(definition: type) -> Iterator[str]:
 
 
 def enum_lines(definition: type[enum.Enum]) -> Iterator[str]:
-    name, members = definition.__name__, list(definition.__members__)
+    name, members = definition.__name__, [member.name for member in definition]
     yield from doc_comment(definition)
     yield f"enum class {name} {{ {', '.join(members)} }};"
     yield f'constexpr const char* member_names({name}) {{ return "{" ".join(members)}"; }}'

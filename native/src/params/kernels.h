@@ -6,6 +6,7 @@
 
 #include "params/attention.h"
 #include "params/binary.h"
+#include "params/compressed.h"
 #include "params/depthwise.h"
 #include "params/direct.h"
 #include "params/eltwise.h"
@@ -28,6 +29,8 @@ struct AnyKernelParams {
       RotaryParams,
       AppendParams,
       BinaryParams,
+      CompressedParams,
+      QuantizerParams,
       DepthwiseParams,
       DirectParams,
       EltwiseParams,
@@ -53,6 +56,8 @@ constexpr const char* kKernelParamsNames =
     "RotaryParams "
     "AppendParams "
     "BinaryParams "
+    "CompressedParams "
+    "QuantizerParams "
     "DepthwiseParams "
     "DirectParams "
     "EltwiseParams "

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from tunery.native import _core
+from tunery.native.contraction.compressed import Compressed
 from tunery.native.contraction.depthwise import Depthwise
 from tunery.native.contraction.direct import Direct
 from tunery.native.contraction.direct_gradient import DirectGradient
@@ -124,6 +125,7 @@ def _applies(solver: Solver[Any], problem: Problem, target: Target) -> bool:
 
 # Solvers that multiply by weights.
 register(Direct(), Depthwise(), DirectGradient(), Winograd(), WinogradGradient())
+register(Compressed())
 
 # Solvers that stream memory.
 register(eltwise.EltwiseSolver(), pointwise.EltwiseChainSolver())

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from tunery.primitives import checks
-from tunery.primitives.dtypes import ALL_TYPES, FLOAT_TYPES
+from tunery.primitives.dtypes import ALL_TYPES, FLOAT_TYPES, INT4_TYPES, INT8_TYPES, INTEGER_RANGES
 from tunery.primitives.errors import InvalidProblem, Unsupported
 from tunery.primitives.layouts import ANY, canonical_layout
 
@@ -155,11 +155,17 @@ def canonical_post_ops(post_ops: Iterable[PostOp], dst_shape: tuple[int, ...], d
 
 
 def canonical_quantization(
-    kind: str, entries: Iterable[Quantization], shapes: Mapping[str, tuple[int, ...]], masks: Mapping[str, int]
+    kind: str,
+    entries: Iterable[Quantization],
+    shapes: Mapping[str, tuple[int, ...]],
+    masks: Mapping[str, int],
+    converted: Collection[str] = (),
 ) -> tuple[Quantization, ...]:
-    """`kind` is "scales" or "zero_points"; `masks` has, per tensor that may have them, the axes they may vary on."""
+    """`kind` is "scales" or "zero_points"; `masks` has, per tensor that may have them, the axes they may vary on.
+
+    The zero points of a tensor that is `converted` to floating point may have any type.
+    """
     by_tensor: dict[str, Quantization] = {}
-    types: Collection[str] = FLOAT_TYPES if kind == "scales" else ("s32", "s8", "u8")
     for entry in checks.sequence(kind, entries, "Quantization"):
         if not isinstance(entry, Quantization):
             raise InvalidProblem(f"{kind} are Quantization values, not {entry!r}")
@@ -172,7 +178,9 @@ def canonical_quantization(
         varying = canonical_mask(name, entry.mask, shape)
         if varying & ~masks[entry.tensor]:
             raise Unsupported(f"{name} with mask {entry.mask} are not supported; the widest is {masks[entry.tensor]}")
-        dtype = checks.choice(f"the type of {name}", entry.dtype or next(iter(types)), types)
+        zero_point_types = ("s32", *INT8_TYPES, *(INT4_TYPES + FLOAT_TYPES if entry.tensor in converted else ()))
+        types = FLOAT_TYPES if kind == "scales" else zero_point_types
+        dtype = checks.choice(f"the type of {name}", entry.dtype or types[0], types)
         value = entry.value
         if value is not None:
             if entry.mask:
@@ -188,7 +196,7 @@ def _quantization_value(name: str, value: float, dtype: str) -> float:
         if name == "dst_scales" and checks.real(name, value) == 0:
             raise InvalidProblem("dst_scales divide the result, so they cannot be 0")
         return checks.real(name, value)
-    least, most = {"s8": (-128, 127), "u8": (0, 255), "s32": (-checks.MAX_EXTENT, checks.MAX_EXTENT)}[dtype]
+    least, most = (-checks.MAX_EXTENT, checks.MAX_EXTENT) if dtype == "s32" else INTEGER_RANGES[dtype]
     whole = int(value) if isinstance(value, float) and value.is_integer() else value
     return checks.integer(name, whole, least, most)
 

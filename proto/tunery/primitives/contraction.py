@@ -9,7 +9,7 @@ import numpy as np
 
 from tunery.primitives import checks, spelling
 from tunery.primitives.attributes import Attributes, PostOp, Quantization, canonical_post_ops, canonical_quantization
-from tunery.primitives.dtypes import ALL_TYPES, FLOAT_TYPES, INT8_TYPES
+from tunery.primitives.dtypes import ALL_TYPES, FLOAT_TYPES, INT4_TYPES, INT8_TYPES, INTEGER_RANGES
 from tunery.primitives.errors import InvalidProblem, InvalidTensor, Unsupported
 from tunery.primitives.layouts import ANY
 from tunery.primitives.likeness import Likeness, family, variant
@@ -34,7 +34,8 @@ class Contraction(Problem):
     """Types and layouts are named for the forward tensors and hold for their gradients too.
 
     `weights_type` and `dst_type` default to `src_type` (s8 weights under an integer source). `bias_type` adds a bias,
-    or its gradient for `bwd_weights`.
+    or its gradient for `bwd_weights`. With a `src_quantization_group`, the source is first rounded to int8, with a
+    scale for each run of that many values along the reduction.
     """
 
     src_type: str = "f32"
@@ -49,6 +50,7 @@ class Contraction(Problem):
     zero_points: tuple[Quantization, ...] = ()
     accumulation: str = "strict"
     fpmath: str = "strict"
+    src_quantization_group: int = 0
 
     @property
     @abstractmethod
@@ -71,6 +73,21 @@ class Contraction(Problem):
     @property
     def is_integer(self) -> bool:
         return self.src_type in INT8_TYPES
+
+    @property
+    def converts_weights(self) -> bool:
+        """Whether integer weights stand for floating-point ones."""
+        return self.weights_type not in FLOAT_TYPES and not self.is_integer
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether it multiplies rows by one matrix of weights."""
+        return False
+
+    @property
+    def needs_compression(self) -> bool:
+        """Whether only a kernel that is made for compressed weights can run it."""
+        return self.weights_type in INT4_TYPES or self.src_quantization_group > 0
 
     @property
     def attributes(self) -> Attributes:
@@ -103,6 +120,13 @@ class Contraction(Problem):
         )
 
     def check_values(self, arrays: Mapping[str, Any]) -> None:
+        for name, spec in self.inputs.items():
+            if spec.type in INT4_TYPES and name in arrays:
+                least, most = INTEGER_RANGES[spec.type]
+                if arrays[name].min() < least or arrays[name].max() > most:
+                    raise InvalidTensor(
+                        f"{name} are {spec.type}, so each byte must hold one value from {least} to {most}"
+                    )
         for name in ("src_zero_points", "weights_zero_points") if self.is_integer else ():
             if name in arrays and (beyond := np.abs(arrays[name].astype(np.int64)) > MAX_ZERO_POINT).any():
                 raise InvalidTensor(
@@ -111,7 +135,7 @@ class Contraction(Problem):
                 )
 
     def gradients(self, *, data: bool, weights: bool) -> tuple[Problem, ...]:
-        if self.attributes:
+        if self.attributes or self.needs_compression:
             return super().gradients(data=data, weights=weights)
         wanted = {BACKWARD_DATA: data, BACKWARD_WEIGHTS: weights}
         return tuple(self._gradient(direction) for direction in wanted if wanted[direction])
@@ -122,33 +146,50 @@ class Contraction(Problem):
     def _canonicalize(self) -> None:
         self._canonicalize_types()
         self._canonicalize_shapes()
+        self._canonicalize_compression()
         if self.direction != FORWARD and self.attributes:
             raise InvalidProblem("post-ops, scales and zero points apply only to the forward direction")
         shapes = self.shapes
         src_channels, weights_in, weights_out, dst_channels = self._channel_masks()
         # Only weights that are converted to floating point may vary their scales along the reduction.
-        converted = self.weights_type in INT8_TYPES and not self.is_integer
+        converted = self.converts_weights
         weights = weights_out | (weights_in if converted else 0)
         scale_masks = {"src": 0, "weights": weights, "dst": dst_channels}
         zero_point_masks = {"src": src_channels} if self.is_integer else {}
-        zero_point_masks |= {"weights": weights} if self.weights_type in INT8_TYPES else {}
+        zero_point_masks |= {"weights": weights} if self.weights_type not in FLOAT_TYPES else {}
         zero_point_masks |= {"dst": dst_channels}
         checks.settle(
             self,
             post_ops=canonical_post_ops(self.post_ops, shapes["dst"], self.dst_type),
             scales=canonical_quantization("scales", self.scales, shapes, scale_masks),
-            zero_points=canonical_quantization("zero_points", self.zero_points, shapes, zero_point_masks),
+            zero_points=canonical_quantization(
+                "zero_points", self.zero_points, shapes, zero_point_masks, ["weights"] * converted
+            ),
         )
         grouped = any(entry.groups for entry in self.scales + self.zero_points)
         if grouped and not (converted and weights_in):
             raise Unsupported("scales and zero points in groups need integer weights under a floating-point matmul")
 
+    def _canonicalize_compression(self) -> None:
+        group = checks.integer("src_quantization_group", self.src_quantization_group, 0)
+        checks.settle(self, src_quantization_group=group)
+        if group and not self.converts_weights:
+            raise Unsupported("only a floating-point source under integer weights is quantized on the fly")
+        shorter = self.direction == FORWARD and self.src_type == "f32" and self.weights_type in ("bf16", "f16")
+        if (self.needs_compression or shorter) and not self.is_linear:
+            what = "a source that is quantized on the fly" if group else f"types {self.src_type}:{self.weights_type}"
+            raise Unsupported(f"{self.op} with {what} is supported only as rows times one matrix of weights")
+        if group and self.reduction % group:
+            raise InvalidProblem(f"src_quantization_group must divide the reduction, {self.reduction}, but is {group}")
+
     def _canonicalize_types(self) -> None:
         src = checks.choice("src type", self.src_type, FLOAT_TYPES + INT8_TYPES)
-        weights = checks.choice("weights type", self.weights_type or ("s8" if self.is_integer else src), ALL_TYPES)
+        usual_weights = "s8" if self.is_integer else src
+        weights = checks.choice("weights type", self.weights_type or usual_weights, ALL_TYPES + INT4_TYPES)
         dst = checks.choice("dst type", self.dst_type or src, ALL_TYPES)
         if self.direction == FORWARD:
-            supported = weights == "s8" if self.is_integer else weights in (src, *INT8_TYPES)
+            floats = FLOAT_TYPES if src == "f32" else (src,)
+            supported = weights == "s8" if self.is_integer else weights in (*floats, *INT8_TYPES, *INT4_TYPES)
         else:
             operand, result = (weights, src) if self.direction == BACKWARD_DATA else (src, weights)
             supported = operand == dst and dst in FLOAT_TYPES and result in (dst, "f32")
@@ -204,7 +245,6 @@ class Contraction(Problem):
         """Weights in groups have an axis more in benchdnn, and so a tag of their own."""
         rank, grouped = len(self.shapes["weights"]), bool(grouped_weights_tag)
         per_output = self._channel_masks()[2]
-        converts_weights = self.weights_type in INT8_TYPES and not self.is_integer
         return [
             spelling.option("dt", spelling.alike(self.src_type, self.weights_type, self.dst_type), "f32"),
             spelling.option("bia-dt", self.bias_type, None),
@@ -215,5 +255,6 @@ class Contraction(Problem):
             spelling.quantization("zero-points", self.zero_points, per_output, grouped),
             spelling.post_ops(self.post_ops),
             spelling.option("attr-acc-mode", self.accumulation, "strict"),
-            spelling.option("attr-fpmath", self.fpmath + (":true" if converts_weights else ""), "strict"),
+            spelling.option("attr-fpmath", self.fpmath + (":true" if self.converts_weights else ""), "strict"),
+            spelling.option("src-dyn-quant-group-size", self.src_quantization_group, 0),
         ]

@@ -42,6 +42,10 @@ class Matmul(Contraction):
     def flops(self) -> int:
         return 2 * math.prod(self.dst_shape) * self.reduction
 
+    @property
+    def is_linear(self) -> bool:
+        return math.prod(self.weights_shape[:-2]) == 1
+
     def _channel_masks(self) -> tuple[int, int, int, int]:
         last = 1 << len(self.src_shape) - 1
         return last, last >> 1, last, last
@@ -128,6 +132,10 @@ class InnerProduct(Contraction):
     @property
     def flops(self) -> int:
         return 2 * self.batch * math.prod(self.shapes["weights"])
+
+    @property
+    def is_linear(self) -> bool:
+        return self.direction == FORWARD and not self.input
 
     def _channel_masks(self) -> tuple[int, int, int, int]:
         return 2, 0 if self.input else 2, 1, 2

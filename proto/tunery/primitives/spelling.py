@@ -44,7 +44,7 @@ def quantization(kind: str, entries: Iterable[Quantization], weights_per_oc: int
         fields = [entry.tensor.replace("weights", "wei").replace("src_", "msrc"), policy]
         if entry.value is not None:
             fields.append(number(entry.value))
-        if entry.groups or entry.dtype not in ("f32", "s32"):
+        if entry.groups or entry.dtype != ("f32" if kind == "scales" else "s32"):
             fields.append(str(entry.dtype))
         if entry.groups:
             fields.append(dims(entry.groups))

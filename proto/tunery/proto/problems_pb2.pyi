@@ -54,6 +54,8 @@ class _DataTypeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumT
     DATA_TYPE_S32: _DataType.ValueType  # 4
     DATA_TYPE_S8: _DataType.ValueType  # 5
     DATA_TYPE_U8: _DataType.ValueType  # 6
+    DATA_TYPE_S4: _DataType.ValueType  # 7
+    DATA_TYPE_U4: _DataType.ValueType  # 8
 
 class DataType(_DataType, metaclass=_DataTypeEnumTypeWrapper): ...
 
@@ -64,6 +66,8 @@ DATA_TYPE_F16: DataType.ValueType  # 3
 DATA_TYPE_S32: DataType.ValueType  # 4
 DATA_TYPE_S8: DataType.ValueType  # 5
 DATA_TYPE_U8: DataType.ValueType  # 6
+DATA_TYPE_S4: DataType.ValueType  # 7
+DATA_TYPE_U4: DataType.ValueType  # 8
 global___DataType = DataType
 
 class _Accumulation:
@@ -355,6 +359,7 @@ class Contraction(google.protobuf.message.Message):
     ZERO_POINTS_FIELD_NUMBER: builtins.int
     ACCUMULATION_FIELD_NUMBER: builtins.int
     FPMATH_FIELD_NUMBER: builtins.int
+    SRC_QUANTIZATION_GROUP_FIELD_NUMBER: builtins.int
     src_type: global___DataType.ValueType
     weights_type: global___DataType.ValueType
     dst_type: global___DataType.ValueType
@@ -365,6 +370,8 @@ class Contraction(google.protobuf.message.Message):
     dst_layout: builtins.str
     accumulation: global___Accumulation.ValueType
     fpmath: global___Fpmath.ValueType
+    src_quantization_group: builtins.int
+    """0: the source is not quantized on the fly"""
     @property
     def post_ops(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PostOp]: ...
     @property
@@ -386,8 +393,9 @@ class Contraction(google.protobuf.message.Message):
         zero_points: collections.abc.Iterable[global___Quantization] | None = ...,
         accumulation: global___Accumulation.ValueType = ...,
         fpmath: global___Fpmath.ValueType = ...,
+        src_quantization_group: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["accumulation", b"accumulation", "bias_type", b"bias_type", "dst_layout", b"dst_layout", "dst_type", b"dst_type", "fpmath", b"fpmath", "post_ops", b"post_ops", "scales", b"scales", "src_layout", b"src_layout", "src_type", b"src_type", "weights_layout", b"weights_layout", "weights_type", b"weights_type", "zero_points", b"zero_points"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["accumulation", b"accumulation", "bias_type", b"bias_type", "dst_layout", b"dst_layout", "dst_type", b"dst_type", "fpmath", b"fpmath", "post_ops", b"post_ops", "scales", b"scales", "src_layout", b"src_layout", "src_quantization_group", b"src_quantization_group", "src_type", b"src_type", "weights_layout", b"weights_layout", "weights_type", b"weights_type", "zero_points", b"zero_points"]) -> None: ...
 
 global___Contraction = Contraction
 

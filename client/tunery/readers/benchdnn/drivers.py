@@ -96,6 +96,7 @@ def _contraction(settings: Settings, axes: Axes) -> dict[str, Any]:
         "zero_points": attributes.zero_points(settings, axes),
         "accumulation": settings.named("attr-acc-mode", {mode: mode for mode in ACCUMULATION_MODES}),
         "fpmath": values.named("--attr-fpmath", fpmath, {mode: mode for mode in FPMATH_MODES} | {"f32": "strict"}),
+        "src_quantization_group": settings.integer("src-dyn-quant-group-size", 0),
     }
 
 
@@ -265,8 +266,8 @@ _CONTRACTION = f"dt cfg bia-dt stag wtag dtag {_QUANTIZED} attr-acc-mode attr-fp
 DRIVERS = {
     "conv": Driver(functools.partial(_conv, Conv), f"dir mb alg {_CONTRACTION}"),
     "deconv": Driver(functools.partial(_conv, Deconv), f"dir mb alg {_CONTRACTION}"),
-    "ip": Driver(_inner_product, f"dir mb {_CONTRACTION}"),
-    "matmul": Driver(_matmul, f"bia-mask {_CONTRACTION}"),
+    "ip": Driver(_inner_product, f"dir mb src-dyn-quant-group-size {_CONTRACTION}"),
+    "matmul": Driver(_matmul, f"bia-mask src-dyn-quant-group-size {_CONTRACTION}"),
     "eltwise": Driver(_eltwise, "dir mb dt tag alg alpha beta attr-post-ops"),
     "softmax": Driver(_softmax, "dir mb dt sdt ddt tag stag dtag alg axis"),
     "pool": Driver(_pool, "dir mb dt cfg tag alg"),

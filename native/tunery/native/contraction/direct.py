@@ -43,7 +43,7 @@ class Direct(ContractionSolver):
     packing_parameters = ("layout", "staging", "dot", "weights_padding", "tile")
 
     def applies(self, problem: Contraction, target: Target) -> bool:
-        return problem.direction != BACKWARD_WEIGHTS
+        return problem.direction != BACKWARD_WEIGHTS and not problem.needs_compression
 
     def space(self, problem: Contraction, target: Target) -> Space:
         return _space(problem, target)

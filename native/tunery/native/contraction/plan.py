@@ -18,7 +18,6 @@ from tunery.native.post_ops import step_params
 from tunery.native.solver import Arrays
 from tunery.primitives.attributes import Activation, Binary, Quantization
 from tunery.primitives.contraction import Contraction
-from tunery.primitives.dtypes import INT8_TYPES
 from tunery.primitives.layouts import ANY, parse_layout
 from tunery.primitives.matmul import Matmul
 from tunery.primitives.target import Target
@@ -84,7 +83,7 @@ def attributes_params(problem: Contraction, form: Form, integer_sums: bool = Fal
     if "bias" in slot and not has_tensor_bias(problem):
         varies = problem.shapes["bias"][-1] > 1
         bias = Coefficients(slot=slot["bias"], type=DType[problem.tensors["bias"].type], out_stride=int(varies))
-    dequantized = problem.weights_type in INT8_TYPES and not problem.is_integer
+    dequantized = problem.converts_weights
     untouched = not (problem.bias_type or problem.post_ops or problem.scales or "dst_zero_points" in slot)
     return AttributesParams(
         src_scales=scales("src"),

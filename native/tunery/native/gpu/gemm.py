@@ -128,6 +128,8 @@ class GpuImplicitGemm(_GemmSolver):
 
 def _quantization_fits(problem: Contraction) -> bool:
     """Whether all of it can be applied after the sums. A zero point of src cannot where src is padded."""
+    if problem.needs_compression:
+        return False
     if not (problem.scales or problem.zero_points):
         return True
     along_depth = {"matmul": len(problem.shapes["weights"]) - 2}.get(problem.op, 1)

@@ -10,3 +10,5 @@ class DType(Enum):
     s32 = auto()
     s8 = auto()
     u8 = auto()
+    s4 = s8  # unpacked, they are bytes
+    u4 = u8

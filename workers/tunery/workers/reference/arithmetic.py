@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tunery.primitives.dtypes import FLOAT_TYPES, NUMPY_TYPES
+from tunery.primitives.dtypes import FLOAT_TYPES, INTEGER_RANGES, NUMPY_TYPES
 
 Reals: TypeAlias = NDArray[np.float64]
 Operand: TypeAlias = Any  # float64 values, or a ball around them
@@ -56,9 +56,8 @@ def stored(values: NDArray[Any], type_name: str) -> NDArray[Any]:
     dtype = NUMPY_TYPES[type_name]
     with np.errstate(all="ignore"):
         if type_name not in FLOAT_TYPES:
-            limits = np.iinfo(dtype)
             whole = np.rint(np.asarray(values, np.float64))
-            return np.asarray(np.clip(whole, limits.min, limits.max)).astype(dtype)
+            return np.asarray(np.clip(whole, *INTEGER_RANGES[type_name])).astype(dtype)
         singles = np.asarray(values, np.float32)
         if type_name == "bf16":
             singles = np.where(np.abs(singles) < SMALLEST_NORMAL, singles * 0, singles)

@@ -52,7 +52,16 @@ def factors(problem: Contraction, operands: Operands) -> tuple[Reals, Reals]:
     """The two tensors that are multiplied. Integer weights under a floating-point source take their scales first."""
     first, second = list(problem.inputs)[:2]
     prepare = centered if problem.is_integer else dequantized
-    return centered(problem, operands, first), prepare(problem, operands, second)
+    source, group = centered(problem, operands, first), problem.src_quantization_group
+    return rounded_to_int8(source, group) if group else source, prepare(problem, operands, second)
+
+
+def rounded_to_int8(source: Reals, group: int) -> Reals:
+    """What a source stands for once it is quantized on the fly. The steps are f32's, so that all agree on each tie."""
+    groups = source.astype(np.float32).reshape(-1, group)
+    ranges, largest = np.abs(groups).max(axis=1, keepdims=True), np.float32(127)
+    whole = np.rint(groups * (largest / np.maximum(ranges, np.float32(2.0**-100))))
+    return np.asarray(whole.astype(np.float64) * (ranges / largest)).reshape(source.shape)
 
 
 def quantized(problem: Problem, operands: Operands, result: Operand) -> Operand:

@@ -14,7 +14,7 @@ from tunery.primitives.problem import TensorSpec
 from tunery.workers.reference.arithmetic import Reals, stored
 from tunery.workers.reference.attributes import apply_post_ops, factors, quantization
 from tunery.workers.reference.ball import UNIT
-from tunery.workers.reference.data import Arrays, Sampler, as_reals
+from tunery.workers.reference.data import UNSIGNED, Arrays, Sampler, as_reals
 
 _INTEGER_DEVIATION = 32.0  # of results that are stored as integers: it fills int8 and saturates a few
 _SQUARE_OF_FOURS, _SQUARE_OF_ONES = 256, 4  # bound the mean square of a product of integers up to 4, and up to 1
@@ -62,7 +62,7 @@ def draw_inputs(problem: Contraction, sampler: Sampler) -> Arrays:
 
 def _full_factors(problem: Contraction, sampler: Sampler, arrays: Arrays) -> Arrays:
     specs = dict(itertools.islice(problem.inputs.items(), 2))
-    drawn = {n: sampler.full_range(s) if s.type in INT8_TYPES else sampler.values(s) for n, s in specs.items()}
+    drawn = {n: sampler.values(s) if s.type in FLOAT_TYPES else sampler.full_range(s) for n, s in specs.items()}
     if problem.is_integer and (zero_points := quantization(problem, arrays, "weights", "zero_points")) is not None:
         # Sums saturate unless one of their factors has no mean.
         drawn["weights"] = stored(drawn["weights"] + zero_points.astype(np.int32), problem.weights_type)
@@ -83,11 +83,21 @@ def _small_factors(problem: Contraction, sampler: Sampler, arrays: Arrays) -> Ar
         if (zero_points := quantization(problem, arrays, name, "zero_points")) is not None:
             drawn[name] = sampler.nonzero(spec, most, signed=True) + zero_points
         else:  # two values at least, or a wrong address would read the right number
-            drawn[name] = sampler.nonzero(spec, max(most, 2) if spec.type == "u8" else most)
+            drawn[name] = sampler.nonzero(spec, max(most, 2) if spec.type in UNSIGNED else most)
     if room < _SQUARE_OF_ONES:
         thinned = next((name for name in reversed(specs) if specs[name].type in FLOAT_TYPES), "weights")
         drawn[thinned] = drawn[thinned] * (sampler.uniform(specs[thinned].shape, 0, 1) < room / _SQUARE_OF_ONES)
+    if problem.src_quantization_group:
+        drawn["src"] = _ties_under_a_scale_of_one(drawn["src"], problem.src_quantization_group, sampler)
     return {name: stored(values, specs[name].type) for name, values in drawn.items()}
+
+
+def _ties_under_a_scale_of_one(source: NDArray[Any], group: int, sampler: Sampler) -> NDArray[Any]:
+    """One value of each group spans int8, so that quantizing only rounds the others."""
+    groups = (source + np.sign(source) / 2).reshape(-1, group)
+    places = sampler.random.integers(group, size=len(groups))
+    groups[np.arange(len(groups)), places] = sampler.choice(places.shape, [-127, 127])
+    return np.asarray(groups.reshape(source.shape))
 
 
 def draw_old_dst(problem: Contraction, operands: Arrays, before_post_ops: Reals, sampler: Sampler) -> NDArray[Any]:

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunery.primitives.attributes import Binary
-from tunery.primitives.dtypes import FLOAT_TYPES, INT8_TYPES
+from tunery.primitives.dtypes import FLOAT_TYPES, INT4_TYPES, INT8_TYPES, INTEGER_RANGES
 from tunery.primitives.problem import Problem, TensorSpec
 from tunery.workers.reference.arithmetic import stored
 
 Arrays = dict[str, NDArray[Any]]
+UNSIGNED = ("u8", "u4")
 _EXACT_IN_F32 = 1 << 24
 
 
@@ -38,14 +39,12 @@ class Sampler:
 
     def nonzero(self, spec: TensorSpec, most: int, signed: bool = False) -> NDArray[Any]:
         """Small integers, none of which a kernel could skip unnoticed."""
-        least = 1 if spec.type == "u8" and not signed else -most
+        least = 1 if spec.type in UNSIGNED and not signed else -most
         return self.choice(spec.shape, [value for value in range(least, most + 1) if value])
 
     def full_range(self, spec: TensorSpec, most: int = _EXACT_IN_F32) -> NDArray[Any]:
-        limits = np.iinfo(spec.dtype)
-        return np.asarray(
-            self.random.integers(max(limits.min, -most), min(limits.max, most) + 1, spec.shape, spec.dtype)
-        )
+        lowest, highest = INTEGER_RANGES[spec.type]
+        return np.asarray(self.random.integers(max(lowest, -most), min(highest, most) + 1, spec.shape, spec.dtype))
 
     def values(self, spec: TensorSpec, deviation: float = 1.0) -> NDArray[Any]:
         """Around zero. Real ones are uniform, so that no outlier strains a bound that is stated in deviations."""
@@ -63,6 +62,10 @@ class Sampler:
         spec, values = problem.inputs[f"{tensor}_zero_points"], problem.tensors[tensor]
         if not self.whole and tensor == "src" and values.type in INT8_TYPES and spec.type == "s32":
             return stored(np.iinfo(values.dtype).min - self.uniform(spec.shape, 1, 40), spec.type)
+        if values.type in INT4_TYPES or spec.type in INT4_TYPES + FLOAT_TYPES:
+            least, most = INTEGER_RANGES[values.type]
+            drawn = self.uniform(spec.shape, least + 4, most - 4)
+            return stored(np.rint(drawn) if self.whole else drawn, spec.type)
         if values.type == "u8":
             return stored(self.uniform(spec.shape, 5, 255 - 5), spec.type)
         return stored(self.nonzero(spec, 9), spec.type)

@@ -33,4 +33,6 @@ class InnerProductReference(ContractionReference[InnerProduct]):
         return (first @ second if direction == BACKWARD_DATA else second.T @ first).reshape(shape)
 
     def independent_axes(self) -> Iterable[Axis]:
-        return (field_axis(self.problem, name) for name in unsummed_fields(self.problem.direction))
+        shared = any(entry.groups[:1] > (1,) for entry in self.problem.scales + self.problem.zero_points)
+        names = ["batch"] if shared else unsummed_fields(self.problem.direction)
+        return (field_axis(self.problem, name) for name in names)
