@@ -2,6 +2,7 @@
 
 import random
 
+from tunery.primitives.attention import CAUSAL_CORNERS, Attention
 from tunery.primitives.attributes import ACTIVATIONS, BINARY_ALGORITHMS, Activation, Binary, Quantization, Sum
 from tunery.primitives.binary import COMPARISONS, BinaryOp
 from tunery.primitives.conv import Conv, Deconv
@@ -16,6 +17,7 @@ from tunery.primitives.norm import LRN, BatchNorm, LayerNorm
 from tunery.primitives.pool import POOL_ALGORITHMS, Pool
 from tunery.primitives.problem import DIRECTIONS, FORWARD
 from tunery.primitives.reduction import REDUCTION_ALGORITHMS, Reduction
+from tunery.primitives.rotary import Rotary
 
 EDGES = (1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 48, 63, 64, 65, 97)
 _MOST_BYTES, _MOST_FLOPS = 8 << 20, 300e6
@@ -353,9 +355,41 @@ def gnorm(chance):
     )
 
 
+def attention(chance):
+    batch, kv_heads, group = _size(chance, 2), _size(chance, 3), chance.choice((1, 1, 2, 3, 4, 7))
+    queries, keys = chance.choice((1, _size(chance), _size(chance))), _size(chance)
+    mask_shape = tuple(chance.choice((1, size, size)) for size in (batch, kv_heads * group, queries, keys))
+    return Attention(
+        batch=batch,
+        heads=kv_heads * group,
+        kv_heads=kv_heads,
+        queries=queries,
+        keys=keys,
+        width=_size(chance),
+        causal=chance.choice(("", *CAUSAL_CORNERS)),
+        scale=chance.choice((None, 1, -0.3)),
+        type=chance.choice(("f32", *FLOAT_TYPES)),
+        **chance.choice(({}, {"mask_shape": mask_shape, "mask_type": chance.choice(("", "f32", "u8"))})),
+        **_head_layouts(chance, "query", "key", "value", "dst"),
+    )
+
+
+def rotary(chance):
+    return Rotary(
+        shape=(_size(chance, 3), _size(chance, 9), _size(chance, 9), 2 * _size(chance, 65)),
+        **_flags(chance, "batched_angles"),
+        type=chance.choice(FLOAT_TYPES),
+        **_head_layouts(chance, "src", "dst"),
+    )
+
+
+def _head_layouts(chance, *names):
+    return {f"{name}_layout": chance.choice(("abcd", "acbd", "cabd")) for name in names}
+
+
 _PRODUCTS = (conv, deconv, ip, matmul)
 _STREAMING = (eltwise, softmax, pool, bnorm, lnorm, lrn, concat, split, reorder, binary, reduction, gnorm)
-DRAWS = {draw.__name__: draw for draw in _PRODUCTS + _STREAMING}
+DRAWS = {draw.__name__: draw for draw in (*_PRODUCTS, *_STREAMING, attention, rotary)}
 
 
 def random_problem(op, seed, large=False):

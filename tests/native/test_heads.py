@@ -4,19 +4,11 @@ import mmap
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
 
 from tests.native.harness import _mprotect
 from tests.native.streaming import BUILDS, assert_right_everywhere, default_kernel
-from tests.strategies import problems
 from tunery import Concat, Rotary
 from tunery.native.registry import default_choice, find_solver
-
-
-@settings(max_examples=30)
-@given(problems("rotary"))
-def test_any_rotary(problem):
-    assert_right_everywhere(problem)
 
 
 def test_rotary_turns_each_pair_in_place():

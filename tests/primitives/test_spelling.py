@@ -27,6 +27,9 @@ from tunery.readers import parse
         "--binary --sdt=u8:f32 --stag=axb:abx --dtag=axb --alg=MUL --attr-scales=src:common+src1:common:2 2x3x4:1x3x1",
         "--reduction --ddt=bf16 --stag=abx --dtag=abx --alg=norm_lp_max --p=2 --eps=0.5 2x3x4:2x1x4",
         "--gnorm --dir=FWD_I --tag=axb --flags=CH --attr-post-ops=swish:1 g2mb2ic8ih4iw4eps1e-05",
+        "--attention --dt=bf16 --tag=acbd:cabd:cabd:acbd --causal=bottom_right 2x8x3x64:2x2x100x64",
+        "--attention --mask-dt=u8 --scale=1 --hidden=nan 2x8x16x64:2x8x16x64:2x1x1x16",
+        "--rotary --stag=acbd --dtag=cabd 2x8x16x64:2x1x16x64",
     ],
 )
 def test_spelling(line):

@@ -52,6 +52,9 @@ LINES = [
     *(f"--binary --alg={algorithm} --attr-post-ops=linear:2:1 2x1x4:2x3x1" for algorithm in ("div", "max", "ge")),
     *(f"--reduction --alg={algorithm} --p=2 4x3x5:1x3x1" for algorithm in ("sum", "mean", "min", "norm_lp_sum")),
     "--gnorm --dir=FWD_I --tag=axb --flags=CH --attr-post-ops=swish:1 g2mb2ic6ih4",
+    *(f"--attention --causal={corner} --tag=acbd 2x4x5x8:2x2x9x8" for corner in ("none", "top_left", "bottom_right")),
+    "--attention --scale=0.5 2x4x5x8:2x4x40x8:2x1x1x40",
+    "--rotary --stag=acbd 2x3x5x8:2x1x5x8",
 ]
 
 

@@ -7,9 +7,10 @@
 #include <new>
 
 #include "attention/mask.h"
+#include "attention/row_products.h"
 #include "core/memory.h"
 #include "eltwise/math.h"
-#include "gemm/microkernel.h"
+#include "isa/convert.h"
 #include "isa/lanes.h"
 
 namespace tunery::TUNERY_ISA {
@@ -17,43 +18,6 @@ namespace {
 
 // solvers/attention.py has the same limit.
 constexpr Index kLargestBundle = 8;
-
-// Lane i of the result is the sum of all lanes of sums[i].
-template <int Distance = kLanes / 2>
-TUNERY_INLINE Vec sum_each(Vec (&sums)[kLanes]) {
-  constexpr auto kAll = std::make_integer_sequence<int, kLanes>{};
-  const IVec upper = (lane_numbers(kAll) & Distance) != 0;
-  TUNERY_UNROLL for (int i = 0; i < Distance; ++i) {
-    const Vec low = sums[i], high = sums[i + Distance];
-    sums[i] = (upper ? high : low) + swap_lanes<Distance>(upper ? low : high, kAll);
-  }
-  if constexpr (Distance > 1) return sum_each<Distance / 2>(sums);
-  return sums[0];
-}
-
-// The scores of R rows of `width` floats. It reads at least kLanes keys.
-template <int R>
-void score(const float* queries, Index width, Tokens keys, Index count, float* scores, Index pitch) {
-  constexpr int kKeys = kLanes / R;
-  for (Index next = 0; next < count; next += kKeys) {
-    const Index first = std::max<Index>(0, std::min(next, count - kKeys));
-    Vec sums[kLanes] = {};
-    for (Index at = 0; at < width; at += kLanes) {
-      Vec query[R];
-      TUNERY_UNROLL for (int r = 0; r < R; ++r) query[r] = load(queries + r * width + at);
-      const char* row = keys.from(first).data + 4 * at;
-      TUNERY_UNROLL for (int k = 0; k < kKeys; ++k) {
-        const Vec key = read<Vec>(row);
-        TUNERY_UNROLL for (int r = 0; r < R; ++r) sums[r * kKeys + k] = fma(query[r], key, sums[r * kKeys + k]);
-        row += keys.pitch;
-        asm("" : "+r"(row));  // One pointer for all keys, not a register each.
-      }
-    }
-    float all[kLanes];
-    store(all, sum_each(sums));
-    TUNERY_UNROLL for (int r = 0; r < R; ++r) std::memcpy(scores + r * pitch + first, all + r * kKeys, 4 * kKeys);
-  }
-}
 
 // One column's running softmax over one split. Its weighted sum of values follows it in memory.
 struct Running {
@@ -100,7 +64,6 @@ class AttentionRows : public Kernel {
  public:
   explicit AttentionRows(const AttentionRowsParams& params)
       : p_(params.attention),
-        microkernel_(params.tile, Dot::f32, false),
         threads_(int(params.threads)),
         units_(p_.batch * p_.kv_heads),
         columns_(p_.group * p_.queries),
@@ -112,8 +75,6 @@ class AttentionRows : public Kernel {
         state_bytes_(round_up(columns_ * running_bytes_, kCacheLine)) {
     if (columns_ > kMostColumns || bundle_ > kLargestBundle || key_block_ % kLanes)
       throw std::invalid_argument("no such blocking of attention by rows");
-    for (Index column = 0; column < columns_; ++column)
-      rows_.push_back({column * 4 * key_block_, column * running_bytes_});
 
     ScratchLayout part;
     part.add(bundle_ * columns_ * width_ * 4);
@@ -143,7 +104,7 @@ class AttentionRows : public Kernel {
         Member members[kLargestBundle];
         for (Index i = 0; i < count; ++i) {
           members[i].unit = Unit(p_, tensors, first + i);
-          members[i].queries = floats(own) + i * columns_ * width_;
+          members[i].queries = reinterpret_cast<float*>(own) + i * columns_ * width_;
           members[i].state = scratch + states_at_ + (splits_ > 1 ? task + i : part * bundle_ + i) * state_bytes_;
           load_queries(members[i]);
         }
@@ -201,40 +162,39 @@ class AttentionRows : public Kernel {
         const Span span =
             p_.mask && !with_faint ? find_span(*p_.mask, member.columns, block) : Span::whole(block.size(), with_faint);
         member.passed_faint |= span.faint;
-        if (span.size() > 0) attend(member, {first + span.begin, first + span.end}, span.biased, scratch);
+        if (span.size() == 0) continue;
+        const bool is_last = i + 1 == count && block.end == keys.end;
+        const Tokens next =
+            i + 1 < count ? members[i + 1].unit.keys().from(first) : members[0].unit.keys().from(block.end);
+        attend(member, {first + span.begin, first + span.end}, span.biased, is_last ? nullptr : next.data, scratch);
       }
     }
   }
 
-  void attend(Member& member, Range range, bool biased, char* scratch) const {
-    const Index count = range.size();
-    float *const scores = floats(scratch + scores_at_), *const staged = floats(scratch + staged_at_);
-    const bool in_place = p_.type == DType::f32 && width_ == p_.width;
-
-    Tokens keys = member.unit.keys().from(range.begin);
-    if (!in_place || count < kLanes) keys = stage(p_, keys, count, staged, width_);
-    for (Index column = 0, rows; column < columns_; column += rows) {
-      rows = columns_ - column >= 4 ? 4 : columns_ - column >= 2 ? 2 : 1;
-      const auto score_rows = rows == 4 ? score<4> : rows == 2 ? score<2> : score<1>;
-      score_rows(member.queries + column * width_, width_, keys, count, scores + column * key_block_, key_block_);
+  // Tokens are read in place unless that would pass their ends. `next`, if any, is prefetched meanwhile.
+  Stream stream(Tokens tokens, Index count, Index least_count, const char* next, char* scratch) const {
+    if (width_ == p_.width && count >= least_count) {
+      const Index ahead =
+          next ? reinterpret_cast<std::intptr_t>(next) - reinterpret_cast<std::intptr_t>(tokens.data) : 0;
+      return {p_.type, tokens, count, width_, ahead};
     }
+    float* const staged = reinterpret_cast<float*>(scratch + staged_at_);
+    return {DType::f32, stage(p_, tokens, count, staged, width_), count, width_, 0};
+  }
 
+  void attend(Member& member, Range range, bool biased, const char* next_keys, char* scratch) const {
+    const Index count = range.size();
+    const Tokens keys = member.unit.keys().from(range.begin), values = member.unit.values().from(range.begin);
+    const FloatRows scores{reinterpret_cast<float*>(scratch + scores_at_), key_block_};
+    score_keys(stream(keys, count, kLanes, values.data, scratch), columns_, {member.queries, width_}, scores);
     for (Index column = 0; column < columns_; ++column) {
-      float* const row = scores + column * key_block_;
+      float* const row = scores[column];
       if (biased) add_mask_to_row(*p_.mask, member.columns.mask[column], range, row);
       const Index seen = std::clamp<Index>(member.columns.visible[column] - range.begin, 0, count);
       weigh(running(member.state, column), width_, row, seen, count);
     }
-
-    Tokens values = member.unit.values().from(range.begin);
-    if (!in_place) values = stage(p_, values, count, staged, width_);
-    const Segment all{0, 0, count};
-    for (Index at = 0; at < width_; at += microkernel_.width()) {
-      Strip strip{reinterpret_cast<const char*>(scores), values.data + 4 * at, 4, values.pitch, &all, &all + 1};
-      strip.output.addend = strip.output.data = reinterpret_cast<char*>(running(member.state, 0).sums() + at);
-      strip.prefetch = reinterpret_cast<std::uintptr_t>(scores);  // Prefetching an unmapped address is slow.
-      microkernel_.run(strip, std::min(microkernel_.width(), width_ - at), rows_.data(), 0, columns_);
-    }
+    const FloatRows sums{running(member.state, 0).sums(), running_bytes_ / 4};
+    add_values(stream(values, count, 1, next_keys, scratch), columns_, scores, sums);
   }
 
   // `state` is that of the unit's first split, and the others are merged into it.
@@ -257,12 +217,10 @@ class AttentionRows : public Kernel {
   }
 
   AttentionParams p_;
-  Microkernel microkernel_;
   int threads_;
   Index units_, columns_, splits_, key_block_, bundle_;
   Index width_;  // Padded to whole vectors, with zeros.
   Index running_bytes_, state_bytes_;
-  std::vector<Row> rows_;
   Index scores_at_, staged_at_, part_bytes_, states_at_, parts_at_, scratch_bytes_;
 };
 

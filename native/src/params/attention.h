@@ -98,7 +98,6 @@ struct AttentionPanelsParams {
 struct AttentionRowsParams {
   std::int64_t threads;
   AttentionParams attention;
-  TileParams tile;
   std::int64_t splits;  // of the keys
   std::int64_t key_block;
   std::int64_t bundle;  // key heads that take turns, block by block
@@ -107,7 +106,6 @@ struct AttentionRowsParams {
   void for_each_field(Visit&& visit) {
     visit("threads", threads);
     visit("attention", attention);
-    visit("tile", tile);
     visit("splits", splits);
     visit("key_block", key_block);
     visit("bundle", bundle);

@@ -21,6 +21,8 @@ def settle(frozen: object, **fields: Any) -> None:
 
 
 def integer(name: str, value: object, least: int = 1, most: int = MAX_EXTENT) -> int:
+    if type(value) is int and least <= value <= most:  # asking an abstract class takes ten times as long
+        return value
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise InvalidProblem(f"{name} must be an integer, not {value!r}")
     if not least <= int(value) <= most:

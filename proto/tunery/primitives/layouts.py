@@ -74,19 +74,24 @@ def canonical_layout(tag: str, shape: tuple[int, ...]) -> str:
     """One spelling for all tags that put this shape's elements at the same addresses, axes of size one aside."""
     if not isinstance(tag, str):
         raise InvalidProblem(f"{tag!r} is not a layout")
-    if tag == ANY:
-        return tag
-    layout = parse_layout(tag, len(shape))
+    return tag if tag == ANY else _canonical_layout(tag, tuple([size > 1 for size in shape]))
+
+
+@functools.lru_cache(maxsize=4096)
+def _canonical_layout(tag: str, varies: tuple[bool, ...]) -> str:
+    """Sizes do not matter further, so a model that meets a new length in every call still finds its tags here."""
+    rank = len(varies)
+    layout = parse_layout(tag, rank)
     if layout.blocks:
         return layout.tag
 
     def significant(candidate: Layout) -> list[int]:
-        return [axis for axis in candidate.order if shape[axis] > 1]
+        return [axis for axis in candidate.order if varies[axis]]
 
-    for usual in (parse_layout(PLAIN, len(shape)), parse_layout(CHANNELS_LAST, len(shape))):
+    for usual in (parse_layout(PLAIN, rank), parse_layout(CHANNELS_LAST, rank)):
         if significant(usual) == significant(layout):
             return usual.tag
-    return Layout((*(axis for axis, size in enumerate(shape) if size == 1), *significant(layout))).tag
+    return Layout((*(axis for axis in range(rank) if not varies[axis]), *significant(layout))).tag
 
 
 def is_layout(tag: str, wanted: str, shape: tuple[int, ...]) -> bool:

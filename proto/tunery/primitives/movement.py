@@ -13,7 +13,7 @@ from tunery.primitives.attributes import (
 )
 from tunery.primitives.dtypes import ALL_TYPES
 from tunery.primitives.errors import InvalidProblem, Unsupported
-from tunery.primitives.heads import has_whole_rows, head_layout
+from tunery.primitives.heads import has_whole_rows
 from tunery.primitives.layouts import ANY, PLAIN, canonical_layout, channel_layout, given_layout
 from tunery.primitives.likeness import Likeness, family, variant
 from tunery.primitives.problem import Problem, Tensors, TensorSpec, quantization_tensors
@@ -34,7 +34,7 @@ def _resized(shape: tuple[int, ...], axis: int, size: int) -> tuple[int, ...]:
 def _joined_layout(name: str, tag: str, shape: tuple[int, ...]) -> str:
     """Concat joins the heads of attention, as well as images."""
     if len(shape) == 4 and isinstance(tag, str) and has_whole_rows(tag, shape):
-        return head_layout("concat", name, tag, shape)
+        return canonical_layout(tag, shape)
     return channel_layout(name, tag, shape)
 
 

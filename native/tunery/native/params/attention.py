@@ -56,7 +56,6 @@ class AttentionPanelsParams(KernelParams):
 @dataclass(frozen=True, kw_only=True)
 class AttentionRowsParams(KernelParams):
     attention: AttentionParams
-    tile: TileParams
     splits: int  # of the keys
     key_block: int
     bundle: int  # key heads that take turns, block by block

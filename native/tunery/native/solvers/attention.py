@@ -54,7 +54,7 @@ class AttentionPanelsSolver(Solver[Attention]):
         fitting = target.hardware.l2_bytes / 4 / (8 * problem.width * vectors * lanes)
         spared = units * all_panels / (_TASKS_PER_THREAD * threads) if threads > 1 else all_panels
         panels = largest_within(_PANELS, min(fitting, spared))
-        is_reused = min(panels, all_panels) > 1 and _is_interleaved(problem)
+        is_reused = min(panels, all_panels) > 1 and problem.keys > 256 and _is_interleaved(problem)
         return {
             "threads": threads,
             "vectors": vectors,
@@ -70,7 +70,7 @@ class AttentionPanelsSolver(Solver[Attention]):
         params = AttentionPanelsParams(
             threads=min(int(config["threads"]), _units(problem) * _ceil_div(all_panels, panels)),
             attention=_params(problem),
-            tile=_tile(target, vectors),
+            tile=TileParams(dot="f32", rows=min(8, isa_of(target).registers * 3 // 4 // vectors), vectors=vectors),
             panels=panels,
             key_block=min(int(config["key_block"]), problem.keys),
             staging=bool(config["staging"]),
@@ -94,8 +94,8 @@ class AttentionRowsSolver(Solver[Attention]):
         """Panels waste their spare lanes and cannot split the keys. Rows pay to add up the lanes of every score."""
         lanes, columns, units = isa_of(target).lanes, _columns(problem), _units(problem)
         vectors = _ceil_div(columns, lanes)
-        by_panels = vectors * lanes * (problem.keys + 16) / min(target.threads, units * vectors)
-        by_rows = 1.5 * columns * (problem.keys + 48) / min(target.threads, units * _most_splits(problem))
+        by_panels = (vectors + 1) * lanes / 2 * (problem.keys + 16) / min(target.threads, units * vectors)
+        by_rows = columns * (problem.keys + 48) / min(target.threads, units * _most_splits(problem))
         return by_rows / by_panels
 
     def space(self, problem: Attention, target: Target) -> Space:
@@ -111,12 +111,17 @@ class AttentionRowsSolver(Solver[Attention]):
         vectors = units * (problem.keys + 48) * 2 * problem.width // isa_of(target).lanes
         # Fetching a vector takes as long as several products with it.
         threads = _worthwhile_threads(target, vectors * (2 * _columns(problem) + 2 * TYPE_BYTES[problem.type]))
+        interleaved = _is_interleaved(problem)
 
         def duration(splits: int) -> float:
-            return _ceil_div(units * splits, threads) * (problem.keys / splits + _SHORTEST_SPLIT / 2)
+            """In keys. Memory is slow to give one head of many, and one thread merges the splits of a bundle."""
+            tasks = _ceil_div(units * splits, threads)
+            bundle = min(tasks, units, _BUNDLES[-1])
+            slowness = 1 + 0.6 / bundle if interleaved else 1
+            merging = 2 * (splits - 1) * bundle * _columns(problem)
+            return tasks * (slowness * problem.keys / splits + _SHORTEST_SPLIT / 2) + merging
 
         splits = min((splits for splits in _SPLITS if splits <= min(threads, _most_splits(problem))), key=duration)
-        interleaved = _is_interleaved(problem)
         return {
             "threads": threads,
             "splits": splits,
@@ -129,7 +134,6 @@ class AttentionRowsSolver(Solver[Attention]):
         params = AttentionRowsParams(
             threads=min(int(config["threads"]), _units(problem) * splits),
             attention=_params(problem),
-            tile=_tile(target, 4 if _most_vectors(target) == 4 else 2),
             splits=splits,
             key_block=int(config["key_block"]),
             bundle=min(int(config["bundle"]), _units(problem)),
@@ -164,10 +168,6 @@ def _worthwhile_threads(target: Target, instructions: int) -> int:
 
 def _most_vectors(target: Target) -> int:
     return 4 if isa_of(target).registers == 32 else 3
-
-
-def _tile(target: Target, vectors: int) -> TileParams:
-    return TileParams(dot="f32", rows=min(8, isa_of(target).registers * 3 // 4 // vectors), vectors=vectors)
 
 
 def _params(problem: Attention) -> AttentionParams:

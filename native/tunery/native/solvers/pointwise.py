@@ -12,6 +12,7 @@ from tunery.native.solvers.streaming import default_threads
 from tunery.native.solvers.walks import MAX_BOXES, Operand, Step, Walk, padding_walks, pointwise_params, post_op_steps
 from tunery.primitives.attributes import Activation
 from tunery.primitives.eltwise import Eltwise
+from tunery.primitives.layouts import parse_layout
 from tunery.primitives.movement import Concat, Reorder, Split
 from tunery.primitives.results import Config
 from tunery.primitives.target import Target
@@ -22,6 +23,9 @@ class _Pointwise(Solver[P]):
     def walks(self, problem: P) -> Iterator[Walk]: ...
 
     def applies(self, problem: P, target: Target) -> bool:
+        specs = problem.tensors.values()
+        if not any(spec.shape and parse_layout(spec.layout, len(spec.shape)).blocks for spec in specs):
+            return True  # each walk is one box
         return sum(walk.box_count for walk in self.walks(problem)) <= MAX_BOXES
 
     def space(self, problem: P, target: Target) -> Space:
