@@ -1,6 +1,8 @@
+import functools
 import sqlite3
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,7 +10,7 @@ import sqlalchemy
 from alembic import command
 from alembic.script import ScriptDirectory
 
-from tests.fleet.services import free_port
+from tests.fleet.services import free_port, wait_for
 from tests.proto.samples import matmul
 from tests.server.peers import result, trial
 from tests.store.conftest import Store
@@ -131,3 +133,31 @@ def test_a_pooled_connection_that_died_is_replaced_unnoticed(postgresql):
         with Database(url) as administrator, administrator.read() as connection:
             assert connection.exec_driver_sql(f"SELECT pg_terminate_backend(pid, 60000) {others}").scalar()
         assert len(Store(database).results()) == 1
+
+
+def test_changes_that_wait_together_commit_together_and_a_fault_spoils_only_its_own(tmp_path):
+    with Database(tmp_path / "db") as database, ThreadPoolExecutor(8) as threads:
+        with database.write() as connection:
+            connection.exec_driver_sql("CREATE TABLE numbers (n INTEGER PRIMARY KEY)")
+
+        def add_together(*numbers):
+            """Returns each one's connection, which is that of its transaction, or its error."""
+            busy, release = threading.Event(), threading.Event()
+            threads.submit(database.change, lambda _: (busy.set(), release.wait()))
+            busy.wait()
+            adding = [threads.submit(database.change, functools.partial(add, number)) for number in numbers]
+            try:
+                wait_for(lambda: database._groups._waiting.qsize() == len(numbers), "all to wait")
+            finally:
+                release.set()
+            return [each.exception() or each.result() for each in adding]
+
+        def add(number, connection):
+            connection.exec_driver_sql("INSERT INTO numbers VALUES (?)", (number,))
+            return connection
+
+        assert len(set(add_together(1, 2, 3))) == 1
+        faults = [isinstance(outcome, sqlalchemy.exc.IntegrityError) for outcome in add_together(4, 2, 5)]
+        assert faults == [False, True, False]
+        with database.read() as connection:
+            assert connection.exec_driver_sql("SELECT n FROM numbers").scalars().all() == [1, 2, 3, 4, 5]

@@ -113,7 +113,7 @@ class Dispatch:
         self._store_trials(request)
         if outcome == "winner":
             wire.check_winner(request.winner)
-            accepted = endings.finish(self._database, lease, request.winner)
+            accepted = endings.finish(self._database, lease, request.winner, request.trials)
         elif outcome == "upheld":
             accepted = endings.uphold(self._database, lease, request.upheld)
         elif outcome == "failure":

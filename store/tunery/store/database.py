@@ -2,29 +2,33 @@
 
 Changes to jobs, tasks and winners take turns under one lock across all servers: SQLite's own, or an advisory lock in
 PostgreSQL. That leaves little interleaving to reason about. Reads never wait for it. On PostgreSQL neither do trials
-and heartbeats, and claims and endings share it, since each concerns one task.
+and heartbeats, and claims and endings share it, since each concerns one task. On SQLite those commit in groups.
 """
 
 import contextlib
 import fcntl
 import os
+import select
 import sqlite3
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 import sqlalchemy
-from sqlalchemy import URL, Connection, Engine, exc
+from sqlalchemy import URL, Connection, Engine, Executable, exc
 
 from tunery.primitives.errors import Error
 from tunery.primitives.wire.fields import one_line
 from tunery.store.errors import StoreDamaged, StoreFull, StoreUnavailable
+from tunery.store.groups import Groups, Outcome
 from tunery.store.tables import SCHEMA_REVISION
 
 _CONNECTIONS = 12
 _PATIENCE_SECONDS = 120
 _MAX_REASON = 100
+_TRUSTED_IDLE_SECONDS = 1.0
 _ADVISORY_LOCK = int.from_bytes(b"tunery")
 _POSTGRESQL_DISK_FULL = "53100"
 _POSTGRESQL_DAMAGE = ("XX001", "XX002", "58030")  # of data, of an index, and an I/O error
@@ -49,6 +53,7 @@ class Database:
         self.name = str(self.path or url.set(drivername="postgresql", query={}).render_as_string())  # no password
         self._engine = _sqlite(url) if self.path else _postgresql(url)
         self._turn, self._shared_turns = threading.Lock(), threading.Semaphore(_CONNECTIONS // 2)
+        self._groups = Groups(self.write)
         try:
             with self._opening():
                 self._upgrade()
@@ -63,6 +68,7 @@ class Database:
         self.close()
 
     def close(self) -> None:
+        self._groups.close()
         self._engine.dispose()
 
     @contextlib.contextmanager
@@ -87,9 +93,20 @@ class Database:
             yield connection
             connection.commit()
 
-    def write_aside(self) -> contextlib.AbstractContextManager[Connection]:
-        """For a change that needs no turn. On PostgreSQL it must be one statement, since each commits by itself."""
-        return self.write() if self.path else self.read()
+    def change(self, work: Callable[[Connection], Outcome], *, needs_turn: bool = True) -> Outcome:
+        """Commits a small change of the kind that a fleet makes all the time. `work` may be run more than once.
+
+        SQLite has one writer, so these go in groups. PostgreSQL groups commits itself and runs them side by side, which
+        is faster: there `work` must lock its rows, and without `needs_turn` it must be a single statement.
+        """
+        if self.path:
+            return self._groups.change(work)
+        with self.write(shared=True) if needs_turn else self.read() as connection:
+            return work(connection)
+
+    def change_rows(self, statement: Executable, parameters: Mapping[str, Any] | None = None) -> int:
+        """One statement that needs no turn. Returns how many rows it changed."""
+        return self.change(lambda connection: connection.execute(statement, parameters).rowcount, needs_turn=False)
 
     def damaged(self, reason: str = "a stored record cannot be read") -> StoreDamaged:
         remedy = "restore it from a backup" + (", or move it away to start afresh" if self.path else "")
@@ -157,7 +174,7 @@ def _parse(location: str) -> URL:
     return URL.create("sqlite", database=str(Path(str(url.database)).expanduser().resolve()))
 
 
-def _engine(url: URL, *, ping: bool, **connect_args: Any) -> Engine:
+def _engine(url: URL, **connect_args: Any) -> Engine:
     # `Database.write` begins transactions itself, so that a read is one round trip.
     return sqlalchemy.create_engine(
         url,
@@ -166,7 +183,6 @@ def _engine(url: URL, *, ping: bool, **connect_args: Any) -> Engine:
         max_overflow=0,
         pool_timeout=_PATIENCE_SECONDS,
         pool_use_lifo=True,
-        pool_pre_ping=ping,
         hide_parameters=True,
         connect_args=connect_args,
     )
@@ -176,7 +192,7 @@ def _sqlite(url: URL) -> Engine:
     def configure(connection: sqlite3.Connection, _: object) -> None:
         connection.executescript("PRAGMA foreign_keys=ON; PRAGMA synchronous=FULL; PRAGMA cache_size=-32768")
 
-    engine = _engine(url, ping=False, timeout=_PATIENCE_SECONDS)
+    engine = _engine(url, timeout=_PATIENCE_SECONDS)
     sqlalchemy.event.listen(engine, "connect", configure)
     return engine
 
@@ -184,8 +200,25 @@ def _sqlite(url: URL) -> Engine:
 def _postgresql(url: URL) -> Engine:
     defaults = {"connect_timeout": "10", "tcp_user_timeout": "30000"}
     try:
-        engine = _engine(url.update_query_dict({**defaults, **url.query}), ping=True, client_encoding="utf8")
+        engine = _engine(url.update_query_dict({**defaults, **url.query}), client_encoding="utf8")
     except ImportError:
         raise Error("PostgreSQL needs the fleet extra: pip install 'tunery[fleet]'") from None
     sqlalchemy.event.listen(engine, "connect", lambda connection, _: connection.execute(_POSTGRESQL_SESSION))
+    sqlalchemy.event.listen(engine, "checkout", _check_alive)
     return engine
+
+
+def _check_alive(connection: Any, record: Any, _: object) -> None:
+    """As `pool_pre_ping` does, but with no round trip for a connection that is in constant use.
+
+    One that was closed has something to read. One that a network dropped in silence has stood idle for that.
+    """
+    now = time.monotonic()
+    idle, record.info["used_at"] = now - record.info.get("used_at", now), now
+    unasked = select.poll()
+    unasked.register(connection, select.POLLIN)
+    if idle > _TRUSTED_IDLE_SECONDS or unasked.poll(0):
+        try:
+            connection.execute("SELECT 1")
+        except connection.OperationalError as error:
+            raise exc.DisconnectionError(str(error)) from None

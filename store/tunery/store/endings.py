@@ -1,13 +1,14 @@
 """The four ways in which a worker ends an attempt. Each says whether it was accepted, also when it is repeated."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, exists, insert, select, update
 
 from tunery.primitives import wire
 from tunery.primitives.builds import Build
 from tunery.proto.dispatch_pb2 import Lease
-from tunery.proto.results_pb2 import Winner
+from tunery.proto.results_pb2 import TRIAL_STATUS_CORRECT, Trial, Winner
 from tunery.store import history, jobs, leases, trials, winners
 from tunery.store.database import Database
 from tunery.store.errors import Conflict
@@ -52,39 +53,26 @@ _SATISFY = (
 _WAITING_JOBS = select(entries.c.job_id).where(_WAITING)
 
 
-def finish(database: Database, lease: Lease, winner: Winner) -> bool:
-    """Stores the task's end and its winner together. Raises Conflict unless the winner was a correct trial."""
-    with database.read() as connection:
-        if not trials.was_correct(connection, lease.task_id, winner.choice) and leases.is_held(connection, lease):
-            raise Conflict("the winner is not among this task's correct trials")
-    with database.write(shared=True) as connection:
-        task = connection.execute(_HELD_TASK, lease_parameters(lease)).first()
-        if task is None:
-            return _has_ended(connection, lease, DONE)
-        waiting = _end(connection, lease, task, *_store(connection, task, winner))
-        if database.path:
-            jobs.settle(connection, waiting)
-            return True
-    # Where endings run beside each other, a job's last two tasks could each see the other as open before the commit.
-    with database.write_aside() as connection:
-        jobs.settle(connection, waiting)
-    return True
+class _Answered(NamedTuple):
+    result_id: int
+    seconds: float  # the budget that counts as spent
+
+
+def finish(database: Database, lease: Lease, winner: Winner, just_stored: Sequence[Trial] = ()) -> bool:
+    """Stores the task's end and its winner together. Raises Conflict unless the winner was a correct trial.
+
+    It is usually among the trials that were `just_stored`, which spares reading the others.
+    """
+    if not any(trial.status == TRIAL_STATUS_CORRECT and trial.choice == winner.choice for trial in just_stored):
+        with database.read() as connection:
+            if not trials.was_correct(connection, lease.task_id, winner.choice) and leases.is_held(connection, lease):
+                raise Conflict("the winner is not among this task's correct trials")
+    return _end_with(database, lease, lambda connection, task: _store(connection, task, winner))
 
 
 def uphold(database: Database, lease: Lease, result_id: int) -> bool:
     """The worker found that no solver which changed applies to the problem, so its earlier winner is current again."""
-    with database.write() as connection:
-        task = connection.execute(_HELD_TASK, lease_parameters(lease)).first()
-        if task is None:
-            return _has_ended(connection, lease, DONE)
-        rounds = history.rounds_of(connection, [task.key], task.target, task.only_solvers)[task.key]
-        upheld = next((each for each in rounds if each.id == result_id and not each.disturbed), None)
-        edition = build_in(task.message).editions.get(task.op)
-        if upheld is None or edition is None or task.force or upheld.seconds < task.seconds:
-            raise Conflict(f"result {result_id} cannot stand for this task")
-        connection.execute(update(results).where(results.c.id == result_id).values(edition=edition))
-        jobs.settle(connection, _end(connection, lease, task, result_id, upheld.seconds))
-    return True
+    return _end_with(database, lease, lambda connection, task: _renew_edition(connection, task, result_id))
 
 
 def fail(database: Database, lease: Lease, reason: str) -> bool:
@@ -107,8 +95,31 @@ def _has_ended(connection: Connection, lease: Lease, state: str) -> bool:
     return bool(connection.scalar(select(same)))
 
 
-def _store(connection: Connection, task: Row, winner: Winner) -> tuple[int, float]:
-    """Returns the id of the result that answers the task, and the budget that counts as spent."""
+def _end_with(database: Database, lease: Lease, answer: Callable[[Connection, Row], _Answered]) -> bool:
+    def end(connection: Connection) -> Sequence[int] | None:
+        task = connection.execute(_HELD_TASK, lease_parameters(lease)).first()
+        return None if task is None else _end(connection, lease, task, answer(connection, task))
+
+    if (waiting := database.change(end)) is None:
+        with database.read() as connection:
+            return _has_ended(connection, lease, DONE)
+    # Where endings run beside each other, a job's last two tasks could each see the other as open before the commit.
+    jobs.settle_finished(database, waiting)
+    return True
+
+
+def _renew_edition(connection: Connection, task: Row, result_id: int) -> _Answered:
+    rounds = history.rounds_of(connection, [task.key], task.target, task.only_solvers)[task.key]
+    upheld = next((each for each in rounds if each.id == result_id and not each.disturbed), None)
+    edition = build_in(task.message).editions.get(task.op)
+    if upheld is None or edition is None or task.force or upheld.seconds < task.seconds:
+        raise Conflict(f"result {result_id} cannot stand for this task")
+    connection.execute(update(results).where(results.c.id == result_id).values(edition=edition))
+    return _Answered(result_id, upheld.seconds)
+
+
+def _store(connection: Connection, task: Row, winner: Winner) -> _Answered:
+    """A sound winner stays if this round was disturbed."""
     build = build_in(task.message)
     by_key = history.rounds_of(connection, [task.key], task.target, task.only_solvers) if task.has_results else {}
     standing = history.standing(by_key.get(task.key, []), build)
@@ -123,7 +134,7 @@ def _store(connection: Connection, task: Row, winner: Winner) -> tuple[int, floa
     if not row["superseded"] and (task.has_results or task.missed):
         winners.make_way(connection, [row])
     result_id = insert_one(connection, _ADD_RESULT, row)
-    return kept.id if kept else result_id, spent
+    return _Answered(kept.id if kept else result_id, spent)
 
 
 def _with_provenance(winner: Winner, task: Row, build: Build, seconds: float) -> Winner:
@@ -142,11 +153,11 @@ def _with_provenance(winner: Winner, task: Row, build: Build, seconds: float) ->
     return stamped
 
 
-def _end(connection: Connection, lease: Lease, task: Row, result_id: int, spent: float) -> Sequence[int]:
+def _end(connection: Connection, lease: Lease, task: Row, answered: _Answered) -> Sequence[int]:
     """Returns the ids of the jobs that waited for the task."""
     connection.execute(_END_TASK, lease_parameters(lease))
     waiting = connection.scalars(_WAITING_JOBS, {"task": task.id}).all()
-    outcome = {"task": task.id, "spent": spent, "forced": task.force, "result": result_id}
+    outcome = {"task": task.id, "spent": answered.seconds, "forced": task.force, "result": answered.result_id}
     if connection.execute(_SATISFY, outcome).rowcount < len(waiting):
         _follow_up(connection, task)
     return waiting

@@ -21,6 +21,7 @@ BACKGROUND, INTERACTIVE = 1, 2
 
 _OF_JOB = entries.c.job_id == jobs.c.id
 _IS_OVER = jobs.c.outcome.is_(None) & ~exists().where(_OF_JOB, IS_WANTED)
+_OVER = select(jobs.c.id).where(jobs.c.id == bindparam("job"), _IS_OVER)
 _SETTLE = (
     update(jobs)
     .where(jobs.c.id == bindparam("job"), _IS_OVER)
@@ -146,6 +147,14 @@ def settle(connection: Connection, job_ids: Iterable[int]) -> None:
     """Ends those of the jobs that want nothing more."""
     if distinct := [{"job": job_id} for job_id in set(job_ids)]:
         connection.execute(_SETTLE, distinct)
+
+
+def settle_finished(database: Database, job_ids: Iterable[int]) -> None:
+    """As `settle`, outside a transaction. Most jobs still want something, and for those it only reads."""
+    with database.read() as connection:
+        over = [job_id for job_id in set(job_ids) if connection.scalar(_OVER, {"job": job_id})]
+    for job_id in over:
+        database.change_rows(_SETTLE, {"job": job_id})
 
 
 def settle_overdue(database: Database) -> None:

@@ -12,7 +12,7 @@ from tunery.proto.dispatch_pb2 import Lease
 from tunery.store import jobs as job_store
 from tunery.store.database import Database
 from tunery.store.errors import NotFound
-from tunery.store.sql import NOW
+from tunery.store.sql import NOW, Row
 from tunery.store.tables import FAILED, IS_WANTED, QUEUED, RUNNING, attempts, entries, jobs, tasks, workers
 from tunery.store.workers import IN_FLEET, IS_LIVE, LIVE, STOPPED, build_in
 
@@ -108,14 +108,19 @@ def claim(database: Database, worker_id: str, lease_seconds: float) -> Claim | N
     elif not worker.next:
         return None
     # Of two claims by one worker at once, the unique index on `worker_id` lets one through.
-    with contextlib.suppress(IntegrityError), database.write(shared=True) as connection:
-        if not (task_id := connection.scalar(_LOCK_NEXT_TASK, {"worker": worker_id})):
-            return None
-        connection.execute(_TAKE, {"task": task_id, "worker": worker_id, "lease_seconds": lease_seconds})
-        task = connection.execute(_TAKEN, {"task": task_id}).one()
-        connection.execute(_BEGIN_ATTEMPT, {"task_id": task_id, "attempt": task.attempt, "worker_id": worker_id})
-        return Claim._make((*task, worker.host, build_in(worker.message)))
+    with contextlib.suppress(IntegrityError):
+        if task := database.change(lambda connection: _take_next(connection, worker_id, lease_seconds)):
+            return Claim._make((*task, worker.host, build_in(worker.message)))
     return None
+
+
+def _take_next(connection: Connection, worker_id: str, lease_seconds: float) -> Row | None:
+    if not (task_id := connection.scalar(_LOCK_NEXT_TASK, {"worker": worker_id})):
+        return None
+    connection.execute(_TAKE, {"task": task_id, "worker": worker_id, "lease_seconds": lease_seconds})
+    task = connection.execute(_TAKEN, {"task": task_id}).one()
+    connection.execute(_BEGIN_ATTEMPT, {"task_id": task_id, "attempt": task.attempt, "worker_id": worker_id})
+    return task
 
 
 def renew(database: Database, lease: Lease, lease_seconds: float) -> bool:
@@ -124,8 +129,7 @@ def renew(database: Database, lease: Lease, lease_seconds: float) -> bool:
         left = connection.scalar(_TIME_LEFT, lease_parameters(lease))
     if left is None or left > _FRESH * lease_seconds:
         return left is not None
-    with database.write_aside() as connection:
-        return bool(connection.execute(_RENEW, {**lease_parameters(lease), "lease_seconds": lease_seconds}).rowcount)
+    return bool(database.change_rows(_RENEW, {**lease_parameters(lease), "lease_seconds": lease_seconds}))
 
 
 def is_held(connection: Connection, lease: Lease) -> bool:

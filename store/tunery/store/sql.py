@@ -1,4 +1,4 @@
-"""The little that SQLite and PostgreSQL spell differently. Nothing uses RETURNING, which SQLite lacks before 3.35."""
+"""The little that SQLite and PostgreSQL spell differently. SQLite gets no RETURNING, which it lacks before 3.35."""
 
 import functools
 import json

@@ -75,28 +75,32 @@ def report(database: Database, lease: Lease, first_sequence: int, some: Sequence
     timed = zip(columns["microseconds"], columns["status"], strict=True)
     best = min((time for time, status in timed if status == _CORRECT and time is not None), default=None)
     advance = leases.lease_parameters(lease) | {"count": first_sequence + len(some) if some else 0, "best": best}
-    with database.write_aside() as connection:
-        if database.path is None:
-            arrays = {f"each_{name}": values for name, values in columns.items()}
-            held = connection.scalar(_report_in_one_statement(), advance | arrays)
-        elif connection.execute(_ADVANCE, advance).rowcount:
-            now, held = connection.execute(_NOW_AND_HELD, advance).one()
-            attempt = lease.task_id, lease.attempt, now
-            values = [value for row in zip(*columns.values(), strict=True) for value in (*attempt, *row)]
-            if values:
-                connection.exec_driver_sql(_insert_in_sqlite(len(some)), tuple(values))
-        else:
-            held = None
+    store = _report_to_sqlite if database.path else _report_to_postgresql
+    held = database.change(lambda connection: store(connection, advance, columns), needs_turn=False)
     if held is None:
         raise NotFound(f"task {lease.task_id} has no attempt {lease.attempt}")
     return bool(held)
 
 
-def _insert_in_sqlite(rows: int) -> str:
-    """One statement for all rows, since `executemany` hands the interpreter to another thread after each."""
-    names = ("task_id", "attempt", "reported_at", *_REPORTED)
-    row = f"({', '.join('?' * len(names))})"
-    return f"INSERT INTO trials ({', '.join(names)}) VALUES {', '.join([row] * rows)} ON CONFLICT DO NOTHING"
+def _report_to_sqlite(connection: Connection, advance: dict[str, Any], columns: dict[str, list[Any]]) -> bool | None:
+    """One INSERT for all rows, since `executemany` hands the interpreter to another thread after each."""
+    if not connection.execute(_ADVANCE, advance).rowcount:
+        return None
+    now, held = connection.execute(_NOW_AND_HELD, advance).one()
+    if rows := [(advance["task"], advance["try"], now, *row) for row in zip(*columns.values(), strict=True)]:
+        names = ("task_id", "attempt", "reported_at", *_REPORTED)
+        places = ", ".join([f"({', '.join('?' * len(names))})"] * len(rows))
+        statement = f"INSERT INTO trials ({', '.join(names)}) VALUES {places} ON CONFLICT DO NOTHING"
+        connection.exec_driver_sql(statement, tuple(itertools.chain.from_iterable(rows)))
+    return bool(held)
+
+
+def _report_to_postgresql(
+    connection: Connection, advance: dict[str, Any], columns: dict[str, list[Any]]
+) -> bool | None:
+    arrays = {f"each_{name}": values for name, values in columns.items()}
+    held: bool | None = connection.scalar(_report_in_one_statement(), advance | arrays)
+    return held
 
 
 @functools.cache
@@ -183,6 +187,5 @@ def prune(database: Database, older_than_seconds: float, *, dry_run: bool = Fals
             with database.read() as connection:
                 pruned += connection.execute(select(func.count()).where(losers)).scalar_one()
         else:
-            with database.write_aside() as connection:
-                pruned += connection.execute(delete(trials).where(losers)).rowcount
+            pruned += database.change_rows(delete(trials).where(losers))
     return pruned

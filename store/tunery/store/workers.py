@@ -47,9 +47,8 @@ def announce(database: Database, worker: Worker, patience: float, server: str | 
         "message": worker.SerializeToString(),
     }
     heard = {"worker": worker.id, "patience": patience, **{f"its_{name}": fixed[name] for name in _FIXED}, **changing}
-    with database.write_aside() as connection:
-        if connection.execute(_HEARD, heard).rowcount:
-            return
+    if database.change_rows(_HEARD, heard):
+        return
     with database.write() as connection:
         Catalog(some_toolchains=[build.toolchain]).store(connection)
         times = dict.fromkeys(("started_at", "seen_at", "lost_at"), connection.scalar(select(NOW)))

@@ -17,6 +17,8 @@ from tunery.workers.link import Link, Unreachable
 _log = logging.getLogger("tunery.workers")
 
 _REPORT_SECONDS = 0.5
+_LONGEST_REPORT_SECONDS = 15.0
+_REPORTING_SHARE = 0.02  # of a worker's time, so a busy server gets fewer and larger reports
 _REPORT_DEADLINE = 3.0
 _MAX_BATCH = 500
 
@@ -45,7 +47,8 @@ class Attempt:
             with contextlib.suppress(Unreachable):
                 stub = self._link.stub
                 self._taken(self._link.call_once(stub.ReportTrials, self._batch(), lambda: None, _REPORT_DEADLINE))
-            self._next_report = time.monotonic() + max(_REPORT_SECONDS, 10 * (time.monotonic() - start))
+            pause = (time.monotonic() - start) / _REPORTING_SHARE
+            self._next_report = time.monotonic() + min(max(_REPORT_SECONDS, pause), _LONGEST_REPORT_SECONDS)
 
     def finish(self, checkpoint: Callable[[], None], **outcome: Any) -> bool:
         """Sends the remaining trials with one of FinishTaskRequest's outcomes. False if the task was no longer ours."""
