@@ -125,7 +125,7 @@ def test_a_job_fails_only_once_all_its_tasks_have_ended(store):
 def test_a_job_ends_although_its_server_died_right_after_the_last_winner(store, monkeypatch):
     over, waiting = store.submit(A), store.submit(B)
     with monkeypatch.context() as dying:
-        dying.setattr(jobs, "settle", lambda *_: None)
+        dying.setattr(jobs, "settle_finished", lambda *_: None)
         store.finish(store.claim(store.worker()))
     assert store.state(over) == "running"
     jobs.settle_overdue(store.database)
