@@ -50,8 +50,8 @@ class Lookups:
                     for winner in winners.nearest(database, problem, target, build, _CANDIDATES, _NEAREST_WITHIN):
                         candidates.add(match=MATCH_NEAREST).winner.choice.CopyFrom(winner.choice)
                 counts["nearest" if candidates else "default"] += 1
-            elif current := [each for each in stored if build.accepts(each.build, each.edition)]:
-                candidates.add(match=MATCH_EXACT).winner.ParseFromString(current[0].message)
+            elif current := _first_current(stored, build):
+                candidates.add(match=MATCH_EXACT).winner.ParseFromString(current.message)
                 counts["exact"] += 1
             else:
                 for each in stored[:_CANDIDATES]:
@@ -84,6 +84,13 @@ class Lookups:
             if pending and (queued := misses.record(self._context.database, pending, settings.miss_seconds, quota)):
                 log.info("misses queued %d background tasks", queued, extra={"tasks": queued})
                 self._context.work.send()
+
+
+def _first_current(stored: list[winners.Stored], build: Build) -> winners.Stored | None:
+    for winner in stored:
+        if build.accepts(winner.build, winner.edition):
+            return winner
+    return None
 
 
 def _key(query: LookupRequest.Query) -> str:

@@ -1,5 +1,6 @@
 """Finds and replaces the winner of a key, target and build. Lookups are the hot path, so their SQL is built once."""
 
+import bisect
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -65,8 +66,11 @@ def find(database: Database, keys: Sequence[str], target: Target) -> dict[str, l
         else:
             rows = connection.execute(_OF_KEYS, {"target": target.name, "keys": keys}).all()
     found: dict[str, list[Stored]] = {}
-    for winner in sorted(map(Stored._make, rows), key=lambda winner: (winner.disturbed, -winner.measured_at)):
-        found.setdefault(winner.key, []).append(winner)
+    for winner in map(Stored._make, rows):
+        if rivals := found.get(winner.key):
+            bisect.insort(rivals, winner, key=lambda each: (each.disturbed, -each.measured_at))
+        else:
+            found[winner.key] = [winner]
     return found
 
 
