@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELEMETRY": "1"}
+os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELEMETRY": "1"}
 
 import onnxruntime
 import platformdirs
@@ -67,15 +67,19 @@ def build(name: str) -> tuple[torch.nn.Module, torch.Tensor]:
     return model.eval(), torch.randint(30000, (1, TOKENS)) if name == "bert-base" else torch.randn(1, 3, 224, 224)
 
 
-def onnx_runtime(name: str, model: torch.nn.Module, x: torch.Tensor) -> Run:
-    path = Path(platformdirs.user_cache_dir("tunery-benchmarks", ensure_exists=True)) / f"{name}.onnx"
-    if not path.exists():
-        torch.onnx.export(model, (x,), path, input_names=["x"], verbose=False)
+def onnx_session(path: Path | str) -> onnxruntime.InferenceSession:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     options.add_session_config_entry("session.force_spinning_stop", "1")  # it spins within a run, but not after it
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def onnx_runtime(name: str, model: torch.nn.Module, x: torch.Tensor) -> Run:
+    path = Path(platformdirs.user_cache_dir("tunery-benchmarks", ensure_exists=True)) / f"{name}.onnx"
+    if not path.exists():
+        torch.onnx.export(model, (x,), path, input_names=["x"], verbose=False)
+    session = onnx_session(path)
     feed = {"x": x.numpy()}
     return lambda: torch.from_numpy(session.run(None, feed)[0])
 

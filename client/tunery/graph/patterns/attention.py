@@ -11,7 +11,7 @@ from tunery.graph.views import last_two_swapped
 
 def spelled_out(node: Node, readers: Readers) -> Rewrite | None:
     """softmax(query @ key * scale + mask) @ value, where the scale may also be on the query and the key."""
-    if node.op != ops.MatMul() or len(node.shape) != 4 or node.inputs[2]:
+    if node.op != ops.MatMul() or len(node.shape) != 4 or len(node.input(1).shape) != 4 or node.inputs[2]:
         return None
     shares, empty_is_zero = _without_nans(uncopied(node.input(0)))
     if shares.op != ops.Softmax(3) or len(readers[shares]) > 1 + empty_is_zero:
@@ -22,8 +22,8 @@ def spelled_out(node: Node, readers: Readers) -> Rewrite | None:
         if product.op == ops.MatMul() and not product.inputs[2] and product.shape == shares.shape:
             (query_scale, query), (key_scale, key) = map(unscaled, product.sources)
             scale *= query_scale * key_scale
-            same_heads = query.shape[:2] == key.shape[:2] == value.shape[:2] == node.shape[:2]
-            if same_heads and len(query.shape) == len(key.shape) == len(value.shape) == 4 and math.isfinite(scale):
+            fits = query.shape == node.shape and key.shape == tuple(value.shape[axis] for axis in last_two_swapped(4))
+            if fits and key.shape[:2] == node.shape[:2] and math.isfinite(scale) and (not mask or mask.shape):
                 is_swapped = key.op == ops.Permute(last_two_swapped(4))
                 op = ops.Attention(scale, empty_is_zero=empty_is_zero, key_transposed=not is_swapped)
                 return op, (query, key.input() if is_swapped else key, value, mask)

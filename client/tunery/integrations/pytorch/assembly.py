@@ -106,7 +106,7 @@ class Assembly:
 
     def _output(self, node: fx.Node) -> fx.Node:
         is_cache = self._translation.nodes[node].op == ops.Append() and node in self._views
-        return self._any_strides(node) if is_cache else self._as_traced(node)
+        return self._tensor(self._views[node].buffer) if is_cache else self._as_traced(node)
 
     def _as_traced(self, node: fx.Node) -> fx.Node:
         """A view is taken again from its base, which keeps what it aliases, unless the base was fused away."""
