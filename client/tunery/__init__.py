@@ -13,7 +13,7 @@ _EXPORTS = {
     "client.errors": ("InvalidBundle", "Refused", "ServiceWarning", "Timeout", "TuningFailed", "Unavailable"),
     "client.job": ("Job",),
     "client.status": ("JobStatus", "Task", "WorkerStatus"),
-    "integrations.models": ("from_torch", "report"),
+    "integrations.models": ("from_torch", "report", "unpack_quantized"),
     "native.kernel": ("Kernel",),
     "native.tensors": ("Blocked",),
     "primitives.attention": ("Attention",),
@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from tunery.client.status import WorkerStatus as WorkerStatus
     from tunery.integrations.models import from_torch as from_torch
     from tunery.integrations.models import report as report
+    from tunery.integrations.models import unpack_quantized as unpack_quantized
     from tunery.native.kernel import Kernel as Kernel
     from tunery.native.tensors import Blocked as Blocked
     from tunery.primitives.attention import Attention as Attention

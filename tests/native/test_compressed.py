@@ -198,7 +198,7 @@ def test_the_quantizer_beats_scaling_by_the_extreme(bits):
     groups = np.delete(weights.reshape(-1, 32), 9, 0)
     usual = np.take_along_axis(groups, np.abs(groups).argmax(1)[:, None], 1) / -end
     usual_error = np.square(np.rint(groups / usual).clip(-end, end - 1) * usual - groups).sum()
-    assert np.square(values * scales.repeat(32, 1) - weights).sum() < 0.92 * usual_error
+    assert np.square(values * scales.repeat(32, 1).astype(np.float32) - weights).sum() < 0.92 * usual_error
 
 
 def test_the_quantizer_hides_no_nan():

@@ -21,6 +21,7 @@ MAX_RANK = 6
 class Settings:
     training: bool = False  # layers stay apart, as a backward pass needs them; such a graph is described, not run
     winograd: bool = True
+    weights: str | None = None  # what linear layers are quantized to
 
 
 class Builder:

@@ -1,6 +1,6 @@
 """Tensors that depend on weights alone, as recipes. Equal recipes over the same weights share what is packed."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -21,11 +21,11 @@ class Constant:
     The function is never a closure, so that it is equal in every graph.
     """
 
-    function: Callable[..., Array]
+    function: Callable[..., Any]
     arguments: tuple[Any, ...]
 
     def evaluate(self, array_of: Callable[[Node], Array]) -> Array:
-        return self.function(*self._resolved(array_of, Constant.evaluate))
+        return evaluate_together({"": self}, array_of)[""]
 
     def identity(self, identity_of: Callable[[Node], Hashable]) -> Hashable:
         return self.function, *self._resolved(identity_of, Constant.identity)
@@ -43,6 +43,20 @@ class Constant:
                 yield of_constant(argument, of_node)
             else:
                 yield of_node(argument) if isinstance(argument, Node) else argument
+
+
+def evaluate_together(constants: Mapping[str, Constant], array_of: Callable[[Node], Array]) -> dict[str, Array]:
+    """A recipe that several of them contain is followed once."""
+    known: dict[int, Any] = {}
+    return {name: _evaluated(each, array_of, known) for name, each in constants.items()}
+
+
+def _evaluated(recipe: Constant, array_of: Callable[[Node], Array], known: dict[int, Any]) -> Any:
+    if id(recipe) not in known:
+        known[id(recipe)] = recipe.function(
+            *recipe._resolved(array_of, lambda part, _: _evaluated(part, array_of, known))
+        )
+    return known[id(recipe)]
 
 
 def constant(node: Node) -> Constant:

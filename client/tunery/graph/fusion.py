@@ -104,6 +104,8 @@ def _is_bare(layer: Layer) -> bool:
 def _fold_batch_norm(view: View, layer: Layer, node: Node, epsilon: float) -> None:
     if not _is_bare(layer) or _mask(view, (view.shape[1], *(1,) * (len(view.shape) - 2))) != _CHANNELS:
         raise Unsupported("batch norm does not follow the layer directly, along its channels")
+    if "weights_scales" in layer.constants:
+        raise Unsupported("batch norm cannot be folded into integer weights")
     scale, shift, mean, variance = map(vector, node.inputs[1:])
     factor = Constant(_factor, (scale, variance, epsilon))
     _scale_and_shift(layer, factor, Constant(_term, (shift, mean, factor)))

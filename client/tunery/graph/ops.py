@@ -100,6 +100,18 @@ class MatMul(Op):
 
 
 @dataclass(frozen=True)
+class Dequantize(Op):
+    """(values - zero points) * scales, of the constants (values, scales, zero points), for a MatMul's right factor.
+
+    All have two axes, and each size of the last two divides that of the values. These are s8 or u8, one to an element
+    whatever their `bits`. With a `src_group`, the product may round its left factor to int8 in groups of that many.
+    """
+
+    bits: int = 8
+    src_group: int = 0
+
+
+@dataclass(frozen=True)
 class Attention(Op):
     """softmax(query @ key.T * scale + mask) @ value, of those four. Their axes are (batch, heads, tokens, width).
 

@@ -36,6 +36,17 @@ def report(model: Any, example_inputs: Any, *, options: Mapping[str, Any] | None
     return measure(Example(model, example_inputs), Options.parse(options), runs)
 
 
+def unpack_quantized(model: Any) -> Any:
+    """Lets `torch.compile` see the int8 linear layers that `quantize_dynamic` made, which it otherwise steps around.
+
+    They are replaced in place by layers with the same integers and scales. Returns the model.
+    """
+    _require_pytorch()
+    from tunery.integrations.pytorch.quantized import open_dynamic_layers
+
+    return open_dynamic_layers(model)
+
+
 def _require_pytorch() -> None:
     if not importlib.util.find_spec("torch"):
         raise Error("this needs PyTorch: pip install 'tunery[torch]'")

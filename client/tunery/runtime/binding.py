@@ -9,12 +9,13 @@ from typing import Protocol
 
 import numpy as np
 
-from tunery.graph.constants import Array
+from tunery.graph.constants import Array, evaluate_together
 from tunery.graph.layers import Form, Layer
 from tunery.graph.nodes import Node
 from tunery.graph.schedule import Region
 from tunery.graph.sizes import Size, Values, shape_at, size_at
 from tunery.native.program import Blueprint, Program, Step
+from tunery.primitives.contraction import Contraction
 from tunery.primitives.errors import Unsupported
 from tunery.primitives.layouts import ANY
 from tunery.primitives.problem import Problem
@@ -100,7 +101,7 @@ class Binding:
     def _pack(self, layer: Layer, shared: SharedWeights, planned: Planned, tuned: bool, weights: Weights) -> None:
         def pack() -> object:
             names = _packed_names(layer, planned.problem)
-            return planned.pack({name: layer.constants[name].evaluate(weights.array) for name in names})
+            return planned.pack(evaluate_together({name: layer.constants[name] for name in names}, weights.array))
 
         assert planned.packing
         self._copies[layer, planned.packing] = shared.copy(planned.packing, tuned, _image(planned.problem), pack)
@@ -121,7 +122,13 @@ class Binding:
 
 
 def _packed_names(layer: Layer, problem: Problem) -> list[str]:
-    return [name for name in layer.constants if problem.inputs[name].layout == ANY]
+    """Integer weights that stand for floating-point ones take their scales and zero points with them."""
+    converted = isinstance(problem, Contraction) and problem.converts_weights
+    return [
+        name
+        for name in layer.constants
+        if problem.inputs[name].layout == ANY or (converted and name.startswith("weights_"))
+    ]
 
 
 def _shared(layer: Layer, problem: Problem, weights: Weights) -> SharedWeights:

@@ -11,6 +11,7 @@ from tunery.primitives import checks
 from tunery.primitives.errors import Error
 
 ON_MISS = ("wait", "background", "ignore")
+WEIGHT_TYPES = ("int8", "int4")
 WEIGHT_CHECKS = ("sampled", "full")
 
 
@@ -24,6 +25,7 @@ class Options:
     progress: bool = True
     name: str = ""
     winograd: bool = True
+    weights: str | None = None
     check_weights: str = "sampled"
     max_shapes: int = 8  # every shape has kernels, so it limits nothing
 
@@ -40,6 +42,8 @@ class Options:
             raise Error(f"the option client is a tunery.Client, not a {type(self.client).__name__}")
         if self.on_miss is not None:
             checks.choice("on_miss", self.on_miss, ON_MISS)
+        if self.weights is not None:
+            checks.choice("weights", self.weights, WEIGHT_TYPES)
         checked_seconds("seconds", self.seconds)
         checks.integer("max_shapes", self.max_shapes)
         checks.choice("check_weights", self.check_weights, WEIGHT_CHECKS)
@@ -49,4 +53,4 @@ class Options:
             raise Error(f"the option name is text, not {self.name!r}")
 
     def settings(self, training: bool = False) -> Settings:
-        return Settings(training, self.winograd)
+        return Settings(training, self.winograd, None if training else self.weights)

@@ -47,11 +47,13 @@ class Quantizer : public Kernel {
     // The range has one more value below zero, which goes to the extreme's side.
     const Vec unit = magnitude(extreme) > 0x1p-100f ? -extreme : broadcast(1), inverse = 1.f / unit;
     for (Index k = 0; k < size; ++k) scaled[k] = values[k] * inverse;
-    const Vec scale = best_scale(scaled), factor = scale != 0.f ? 1.f / scale : Vec{};
-    for (Index k = 0; k < size; ++k) values[k] = rounded(scaled[k] * factor);
+    char* const scales = tensors[2] + first * size_of(DType::f16);
+    store<DType::f16>(scales, best_scale(scaled) * -extreme + zero_if_finite, lanes);
 
+    // The integers are those for the scale as it was rounded.
+    const Vec scale = load<DType::f16>(scales, lanes), factor = scale != 0.f ? 1.f / scale : Vec{};
+    for (Index k = 0; k < size; ++k) values[k] = rounded(values[k] * factor);
     store_block(rows, kLanes, size, lanes, {DType::s8, tensors[1] + first * size, 1, size});
-    store(reinterpret_cast<float*>(tensors[2]) + first, scale * -extreme + zero_if_finite, lanes);
   }
 
   // For values whose extreme is -1.

@@ -46,7 +46,7 @@ struct CompressedParams {
   }
 };
 
-// From f32 values in slot 0 to signed bytes in slot 1, and an f32 scale for each group in slot 2.
+// From f32 values in slot 0 to signed bytes in slot 1, and an f16 scale for each group in slot 2.
 struct QuantizerParams {
   std::int64_t threads;
   std::int64_t groups;

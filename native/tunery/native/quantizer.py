@@ -9,11 +9,11 @@ from tunery.native import _core, machine
 from tunery.native.params.compressed import QuantizerParams
 
 
-def quantize(weights: NDArray[Any], bits: int, group: int) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
+def quantize(weights: NDArray[Any], bits: int, group: int) -> tuple[NDArray[np.int8], NDArray[np.float16]]:
     """Signed values of the weights' shape, and a scale for each `group` neighbours in a row."""
     rows, depth = weights.shape
     reals = np.require(weights, np.float32, ["C", "A"])
-    values, scales = np.empty((rows, depth), np.int8), np.empty((rows, depth // group), np.float32)
+    values, scales = np.empty((rows, depth), np.int8), np.empty((rows, depth // group), np.float16)
     target = machine.local_target()
     params = QuantizerParams(threads=target.threads, groups=scales.size, group=group, bits=bits)
     kernel = _core.plan(target.hardware.isa, [params])

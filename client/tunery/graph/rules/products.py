@@ -8,6 +8,7 @@ from tunery.graph.constants import Array, Constant, constant, vector
 from tunery.graph.layers import Form, Layer
 from tunery.graph.nodes import Node
 from tunery.graph.rules.common import image_layout, result
+from tunery.graph.rules.compressed import linear_weights
 from tunery.graph.sizes import product
 from tunery.primitives.conv import Conv, Deconv
 from tunery.primitives.layouts import CHANNELS_LAST, PLAIN
@@ -51,10 +52,11 @@ def matmul(builder: Builder, node: Node, op: ops.MatMul) -> Layer:
     common = {"src_type": dtype, "bias_type": "f32" if bias else None, "dst_layout": PLAIN, "post_ops": ()}
     if right.constant and len(right.shape) == 2:
         rows, (depth, columns) = product(left.shape[:-1]), right.shape
+        weights = linear_weights(builder, node, right)
         form = Form.of(InnerProduct, batch=rows, in_channels=depth, out_channels=columns, src_layout=PLAIN, **common)
-        form = form.tuned_at(*({"batch": count} for count in _TUNED_ROWS))
-        src, weights = builder.buffer(left, PLAIN), Constant(np.transpose, (constant(right),))
-        return builder.add(form, result(node, PLAIN, (rows, columns)), src=src, weights=weights, bias=bias)
+        form = form.changed(**weights.fields).tuned_at(*({"batch": count} for count in _TUNED_ROWS))
+        src = builder.buffer(left, PLAIN)
+        return builder.add(form, result(node, PLAIN, (rows, columns)), src=src, bias=bias, **weights.constants)
     a, b = (builder.broadcast(factor, len(node.shape)) for factor in (left, right))
     form = Form.of(
         Matmul, src_shape=a.shape, weights_shape=b.shape, src_layout=a.layout, weights_layout=b.layout, **common

@@ -13,8 +13,8 @@ SPLITS = (aten.split, aten.split_with_sizes)
 
 
 def operator_of(node: Node) -> Any:
-    """The operator whatever its overload, such as `aten.add`, or None if the node is not ATen's."""
-    return node.target.overloadpacket if getattr(node.target, "namespace", None) == "aten" else None
+    """The operator whatever its overload, such as `aten.add`, or None if the node is neither ATen's nor ours."""
+    return node.target.overloadpacket if getattr(node.target, "namespace", None) in ("aten", "tunery") else None
 
 
 def arguments(node: Node) -> dict[str, Any]:

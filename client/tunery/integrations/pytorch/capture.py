@@ -10,6 +10,7 @@ from torch.fx import GraphModule, Node
 
 from tunery.integrations.pytorch.decompositions import DECOMPOSITIONS
 from tunery.integrations.pytorch.floats import fix_own_floats
+from tunery.integrations.pytorch.quantized import open_torchao_layers
 
 Run = Callable[[list[Any]], Any]
 
@@ -40,6 +41,8 @@ def capture(module: GraphModule, examples: Sequence[Any], compiler: Callable[[Ca
     if _is_beyond_tracing(module, examples):
         return module.forward
     fix_own_floats(module)
+    if not torch.is_grad_enabled():
+        open_torchao_layers(module)
 
     def compile_as(training: bool) -> Callable[[GraphModule, Sequence[Any]], Run]:
         return lambda graph, _: _boxed(compiler(_describe(graph, training)))

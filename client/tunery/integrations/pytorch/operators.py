@@ -14,7 +14,9 @@ from tunery.graph.nodes import Node, number
 from tunery.graph.patterns.matching import Rewrite
 from tunery.graph.sizes import Shape, product
 from tunery.integrations.pytorch.aten import SPLITS, aten
+from tunery.integrations.pytorch.quantized import dequantize
 from tunery.primitives.attributes import Activation
+from tunery.primitives.dtypes import TYPE_BYTES
 from tunery.primitives.errors import Unsupported
 
 
@@ -85,6 +87,12 @@ def _split(call: Call) -> Rewrite:
 def _cast(call: Call) -> Rewrite:
     src = call.tensor("self")
     return ops.Reshape() if src.type == call.result.type else ops.Cast(), (src,)
+
+
+def _dequantize(call: Call) -> Rewrite:
+    operands = call.tensor("values"), call.tensor("scales"), call.given["zero_points"]
+    _require(operands[0].type in ("s8", "u8") and all(each.type in TYPE_BYTES for each in operands if each))
+    return ops.Dequantize(call["bits"], call["src_group"]), operands
 
 
 def _permute(call: Call) -> Rewrite:
@@ -249,6 +257,7 @@ OPERATORS: dict[Any, Callable[[Call], Rewrite]] = {
     aten.constant_pad_nd: _pad,
     aten.cat: _concat,
     aten.convolution: _convolution,
+    dequantize: _dequantize,
     **dict.fromkeys((aten.mm, aten.addmm, aten.bmm), _product),
     aten._scaled_dot_product_flash_attention_for_cpu: _attention,
     **dict.fromkeys((aten.max_pool2d_with_indices, aten.avg_pool2d), _pool),

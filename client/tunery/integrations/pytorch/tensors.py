@@ -7,7 +7,7 @@ import torch
 
 from tunery.primitives.dtypes import NUMPY_TYPES
 
-TYPES = {torch.float32: "f32", torch.bfloat16: "bf16"}
+TYPES = {torch.float32: "f32", torch.bfloat16: "bf16", torch.int8: "s8", torch.uint8: "u8"}
 DTYPES = {name: dtype for dtype, name in TYPES.items()}
 
 

@@ -35,7 +35,7 @@ class CompressedParams(KernelParams):
 
 @dataclass(frozen=True, kw_only=True)
 class QuantizerParams(KernelParams):
-    """From f32 values in slot 0 to signed bytes in slot 1, and an f32 scale for each group in slot 2."""
+    """From f32 values in slot 0 to signed bytes in slot 1, and an f16 scale for each group in slot 2."""
 
     groups: int
     group: int
