@@ -64,7 +64,7 @@ def sides(problem: Attention, threads: int) -> tuple[Callable[[], Any], Callable
     tensors = {name: torch_baseline.as_tensor(array) for name, array in arrays.items()}
     if problem.mask_type == "u8":
         tensors["mask"] = tensors["mask"].bool()
-    if problem.key_layout != problem.query_layout:  # a cache, which PyTorch would keep plain
+    if problem.keys > problem.queries:  # a cache, which PyTorch would keep plain
         tensors |= {name: tensors[name].contiguous() for name in ("key", "value")}
     ours, theirs = kernel.bind(**arrays), attention_ways(problem)["eager"](problem, tensors)
     ours()

@@ -5,6 +5,7 @@
 // Only queries and results are transposed, once each.
 #include <cmath>
 
+#include "attention/full_tiles.h"
 #include "attention/mask.h"
 #include "core/memory.h"
 #include "core/work_queue.h"
@@ -271,23 +272,25 @@ class AttentionPanels : public Kernel {
 
   void attend(Panel& panel, Range range, bool biased, Tokens keys, Tokens values, float* scores,
               Lookahead& ahead) const {
-    multiply(keys.data, 4, key_rows_, range.size(), p_.width, panel.queries, panel.pitch, scores, false);
+    multiply<true>(keys, range.size(), p_.width, panel.queries, panel.pitch, scores, false);
     if (biased) add_mask_to_panel(*p_.mask, panel.columns, range, scores, panel.pitch);
     for (Index vector = 0; vector < panel.pitch / kLanes; ++vector)
       weigh(panel, vector, range, p_.width, scores + vector * kLanes, ahead.next());
-    multiply(values.data, values.pitch, value_rows_, p_.width, range.size(), scores, panel.pitch, panel.sums,
-             std::exchange(panel.has_sums, true));
+    multiply<false>(values, p_.width, range.size(), scores, panel.pitch, panel.sums,
+                    std::exchange(panel.has_sums, true));
   }
 
-  // c = a * b, or c += a * b, where b and c have `pitch` columns.
-  void multiply(const char* a, Index a_step, const std::vector<Row>& rows, Index count, Index depth, const float* b,
-                Index pitch, float* c, bool add) const {
+  // c = a * b, or c += a * b, where b and c have `pitch` columns. Keys are the rows of a, and values its columns.
+  template <bool AreKeys>
+  void multiply(Tokens a, Index rows, Index depth, const float* b, Index pitch, float* c, bool add) const {
+    const Index done = pitch == kFullPitch ? multiply_full_tiles<AreKeys>(a.data, a.pitch, rows, depth, b, c, add) : 0;
+    if (done == rows) return;
     const Segment all{0, 0, depth};
-    Strip strip{a, reinterpret_cast<const char*>(b), a_step, 4 * pitch, &all, &all + 1};
+    Strip strip{a.data, reinterpret_cast<const char*>(b), AreKeys ? 4 : a.pitch, 4 * pitch, &all, &all + 1};
     strip.partial = reinterpret_cast<char*>(c);
     strip.add_partial = add;
     strip.prefetch = reinterpret_cast<std::uintptr_t>(b);  // Prefetching an unmapped address is slow.
-    microkernel_.run(strip, pitch, rows.data(), 0, count);
+    microkernel_.run(strip, pitch, (AreKeys ? key_rows_ : value_rows_).data(), done, rows - done);
   }
 
   AttentionParams p_;

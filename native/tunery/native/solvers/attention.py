@@ -94,7 +94,7 @@ class AttentionRowsSolver(Solver[Attention]):
         """Panels waste their spare lanes and cannot split the keys. Rows pay to add up the lanes of every score."""
         lanes, columns, units = isa_of(target).lanes, _columns(problem), _units(problem)
         vectors = _ceil_div(columns, lanes)
-        by_panels = (vectors + 1) * lanes / 2 * (problem.keys + 16) / min(target.threads, units * vectors)
+        by_panels = (vectors + 1.5) * lanes / 2 * (problem.keys + 16) / min(target.threads, units * vectors)
         by_rows = columns * (problem.keys + 48) / min(target.threads, units * _most_splits(problem))
         return by_rows / by_panels
 

@@ -109,7 +109,7 @@ class AttentionReference(Reference[Attention]):
             values[..., 0] = np.linspace(92, 108, self.problem.keys)
         return stored(values, spec.type)
 
-    def _mask(self, spec: TensorSpec, sampler: Sampler) -> NDArray[Any]:
+    def _mask(self, spec: TensorSpec, sampler: Sampler) -> Any:
         """A real one pads each item at both ends. A whole one also has biases, holes and rows that hide everything."""
         *_, queries, keys = spec.shape
         items, rows = (*spec.shape[:2], 1, 1), (*spec.shape[:3], 1)
