@@ -1,10 +1,11 @@
 """The state of a graph's lowering: the layers so far, and where each node's result lies."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from tunery.graph import ops
-from tunery.graph.constants import Constant
+from tunery.graph.constants import Array, Constant
 from tunery.graph.layers import Form, Layer
 from tunery.graph.nodes import Graph, Node
 from tunery.graph.sizes import Shape, product
@@ -18,10 +19,18 @@ MAX_RANK = 6
 
 
 @dataclass(frozen=True)
+class Quantizer:
+    """`function(weights, bits, group)` gives integers and their f16 scales. It is passed in, as it is native code."""
+
+    bits: int
+    function: Callable[[Array, int, int], tuple[Array, Array]]
+
+
+@dataclass(frozen=True)
 class Settings:
     training: bool = False  # layers stay apart, as a backward pass needs them; such a graph is described, not run
     winograd: bool = True
-    weights: str | None = None  # what linear layers are quantized to
+    quantizer: Quantizer | None = None  # of linear layers
 
 
 class Builder:

@@ -6,12 +6,13 @@ from typing import Any, Self
 
 from tunery.client.client import Client
 from tunery.client.requests import checked_seconds
-from tunery.graph.builder import Settings
+from tunery.graph.builder import Quantizer, Settings
+from tunery.native.quantizer import quantize
 from tunery.primitives import checks
 from tunery.primitives.errors import Error
 
 ON_MISS = ("wait", "background", "ignore")
-WEIGHT_TYPES = ("int8", "int4")
+WEIGHT_BITS = {"int8": 8, "int4": 4}
 WEIGHT_CHECKS = ("sampled", "full")
 
 
@@ -43,7 +44,7 @@ class Options:
         if self.on_miss is not None:
             checks.choice("on_miss", self.on_miss, ON_MISS)
         if self.weights is not None:
-            checks.choice("weights", self.weights, WEIGHT_TYPES)
+            checks.choice("weights", self.weights, WEIGHT_BITS)
         checked_seconds("seconds", self.seconds)
         checks.integer("max_shapes", self.max_shapes)
         checks.choice("check_weights", self.check_weights, WEIGHT_CHECKS)
@@ -53,4 +54,5 @@ class Options:
             raise Error(f"the option name is text, not {self.name!r}")
 
     def settings(self, training: bool = False) -> Settings:
-        return Settings(training, self.winograd, None if training else self.weights)
+        quantizer = Quantizer(WEIGHT_BITS[self.weights], quantize) if self.weights and not training else None
+        return Settings(training, self.winograd, quantizer)

@@ -11,11 +11,9 @@ from tunery.graph.builder import Builder
 from tunery.graph.constants import Array, Constant, constant
 from tunery.graph.nodes import Node
 from tunery.graph.sizes import shape_at
-from tunery.native.quantizer import quantize
 from tunery.primitives.attributes import Quantization
 
 GROUP = 32
-_BITS = {"int8": 8, "int4": 4}
 _VOCABULARY_WIDTH = 4  # times its depth, past which a last layer is taken to score a vocabulary
 
 
@@ -32,12 +30,13 @@ def linear_weights(builder: Builder, node: Node, matrix: Node) -> LinearWeights:
     if given := _already_quantized(matrix):
         return given
     weights, (depth, columns) = Constant(np.transpose, (constant(matrix),)), shape_at(matrix.shape, {})
-    if builder.settings.weights is None or depth % GROUP:
+    quantizer = builder.settings.quantizer
+    if quantizer is None or depth % GROUP:
         return LinearWeights({}, {"weights": weights})
     # Nothing averages out the errors of the scores, so they cost most there.
     is_head = columns > _VOCABULARY_WIDTH * depth and _is_last_product(builder, node)
-    bits = 8 if is_head else _BITS[builder.settings.weights]
-    both = Constant(quantize, (weights, bits, GROUP))
+    bits = 8 if is_head else quantizer.bits
+    both = Constant(quantizer.function, (weights, bits, GROUP))
     return LinearWeights(
         {
             "weights_type": f"s{bits}",
