@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ARRAY, Connection, bindparam, case, delete, exists, func, select, update
+from sqlalchemy import JSON, Connection, bindparam, case, column, delete, exists, func, select, true, update
 
 from tunery.primitives import wire
 from tunery.proto.dispatch_pb2 import Lease
@@ -98,8 +98,10 @@ def _report_to_sqlite(connection: Connection, advance: dict[str, Any], columns: 
 def _report_to_postgresql(
     connection: Connection, advance: dict[str, Any], columns: dict[str, list[Any]]
 ) -> bool | None:
-    arrays = {f"each_{name}": values for name, values in columns.items()}
-    held: bool | None = connection.scalar(_report_in_one_statement(), advance | arrays)
+    """The rows go as one JSON text, since the driver spells out an array in Python, a value at a time."""
+    spelled = columns | {"message": [f"\\x{message.hex()}" for message in columns["message"]]}
+    rows = [dict(zip(spelled, row, strict=True)) for row in zip(*spelled.values(), strict=True)]
+    held: bool | None = connection.scalar(_report_in_one_statement(), advance | {"rows": rows})
     return held
 
 
@@ -109,10 +111,10 @@ def _report_in_one_statement() -> Any:
     from sqlalchemy.dialects import postgresql  # only a fleet pays for loading it
 
     attempt = _ADVANCE.returning(attempts.c.task_id, attempts.c.attempt, NOW.label("reported_at")).cte("attempt")
-    arrays = (
-        func.unnest(bindparam(f"each_{name}", type_=ARRAY(trials.c[name].type, dimensions=1))) for name in _REPORTED
-    )
-    new = postgresql.insert(trials).from_select([*attempt.c.keys(), *_REPORTED], select(attempt, *arrays))
+    reported = (column(name, trials.c[name].type) for name in _REPORTED)
+    rows = func.json_to_recordset(bindparam("rows", type_=JSON)).table_valued(*reported).render_derived(with_types=True)
+    both = select(attempt, rows).join_from(attempt, rows, true())
+    new = postgresql.insert(trials).from_select([*attempt.c.keys(), *_REPORTED], both)
     return select(exists().where(leases.IS_HELD)).select_from(attempt).add_cte(new.on_conflict_do_nothing().cte("new"))
 
 
