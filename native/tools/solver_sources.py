@@ -52,7 +52,7 @@ class Sources:
         return code
 
     def _header_of(self, source: str) -> str | None:
-        """Its namesake. Without one, it serves the first header of its folder that other folders include too."""
+        """Its namesake, or else its nearest header in its folder: one that other folders include, if there is one."""
         if (namesake := source.removesuffix(".cpp") + ".h") in self.cpp:
             return namesake
         if source in self._makers.values() or source.startswith("core/"):
@@ -66,7 +66,7 @@ class Sources:
             nearest_first += [
                 each for each in self._needs[name] if _folder_of(each) == folder and each not in nearest_first
             ]
-        return None
+        return next(iter(nearest_first[1:]), None)
 
     def _read_definition(self, module: str, name: str) -> tuple[str, set[Definition]]:
         statements = self._module(module).definitions[name]
