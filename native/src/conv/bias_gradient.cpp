@@ -7,13 +7,7 @@ namespace tunery::TUNERY_ISA {
 namespace {
 
 constexpr Index kPositions = 64, kChannels = 64;
-
-BoxGrid small_boxes(const Extents& size) {
-  Extents extent;
-  Index room = kPositions;
-  for (int axis = kAxes; axis-- > 0; room /= extent[axis]) extent[axis] = std::min(size[axis], room);
-  return BoxGrid(size, extent);
-}
+constexpr Index kLineFloats = 16, kLinesPerAdder = 256;
 
 }  // namespace
 
@@ -23,7 +17,7 @@ BiasGradient::BiasGradient(const BiasGradientParams& params, int threads)
       type_(params.type),
       view_(params.diff_dst),
       channels_(params.channels),
-      grid_(small_boxes(params.positions)) {}
+      grid_(small_boxes(params.positions, kPositions)) {}
 
 Index BiasGradient::part_floats() const { return round_up(channels_, kChannels) + kPositions * kChannels; }
 
@@ -49,10 +43,18 @@ void BiasGradient::run(Addresses tensors, char* scratch) const {
       }
     }
   });
-  for (int part = 1; part < threads_; ++part)
-    for (Index at = 0; at < channels_; at += kLanes)
-      store(parts + at, load(parts + at) + load(parts + part * part_floats() + at));
-  store_block(parts, 0, 1, channels_, {type_, tensors[slot_], 0, 1});
+  // Add the parts up in order. A large team has so many that this is worth sharing too.
+  const Index lines = ceil_div(channels_, kLineFloats);
+  const int adders = int(std::clamp<Index>(threads_ * lines / kLinesPerAdder, 1, threads_));
+  parallel(adders, [&](int adder) {
+    const Range own = share(lines, adders, adder);
+    const Index first = own.begin * kLineFloats, end = std::min(own.end * kLineFloats, channels_);
+    if (first >= end) return;
+    for (int part = 1; part < threads_; ++part)
+      for (Index at = first; at < end; at += kLanes)
+        store(parts + at, load(parts + at) + load(parts + part * part_floats() + at));
+    store_block(parts + first, 0, 1, end - first, {type_, tensors[slot_] + first * size_of(type_), 0, 1});
+  });
 }
 
 }  // namespace tunery::TUNERY_ISA

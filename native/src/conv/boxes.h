@@ -12,13 +12,18 @@ namespace tunery::TUNERY_ISA {
 template <class Body>
 inline void for_each_block(const View& view, char* base, const Box& box, Range channels, const Extents& pitches,
                            Body&& body) {
+  // A block's rows run along the innermost axis that has more than one position.
   Extents outer = box.count;
   int axis = kAxes - 1;
   while (axis > 0 && outer[axis] == 1) --axis;
   const Index stride = view.strides[axis], pitch = pitches[axis];
   Index rows = std::exchange(outer[axis], 1);
-  while (axis-- > 0 && (outer[axis] == 1 || (view.strides[axis] == rows * stride && pitches[axis] == rows * pitch)))
+  // They run on through the outer axes that continue them, both in the tensor and in scratch.
+  for (--axis; axis >= 0; --axis) {
+    const bool continues = view.strides[axis] == rows * stride && pitches[axis] == rows * pitch;
+    if (outer[axis] != 1 && !continues) break;
     rows *= std::exchange(outer[axis], 1);
+  }
   if (rows == 0) return;
   const Index start = inner(box.begin, view.strides);
   for (Index channel = channels.begin, end; channel < channels.end; channel = end) {

@@ -126,6 +126,10 @@ class Depthwise : public Kernel {
     });
   }
 
+  Workload workload() const override {
+    return threads_.workload([](const ThreadGrid::Share& own) { return own.rows.size() * own.panels.size(); });
+  }
+
  private:
   struct Worker {
     char* scratch;

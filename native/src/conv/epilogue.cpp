@@ -114,7 +114,7 @@ Output Epilogue::to_scratch(float* values) const { return {reinterpret_cast<char
 void Epilogue::finish(Addresses tensors, Index entry, const Box& box, Range channels, const Columns& columns,
                       float* values, const Extents& extent, Index width, float* spare) const {
   const Extents pitches = dense_strides(extent, width);
-  if (short_chain_)
+  if (short_chain_ && !raw_)  // Its arithmetic would alter the bits of integers.
     return finish_short_chain(to_dst(tensors, entry, box, columns, channels.begin), box, channels.size(), values,
                               pitches);
   const Index count = volume(extent) * width, first = channels.begin - columns.first;

@@ -22,6 +22,8 @@ class Epilogue {
   // Whether an Output can say all of it, which `to_dst` then does, and whether the microkernel can run that.
   bool is_short() const { return short_chain_; }
   bool fits_in_registers(Dot dot) const;
+  // Whether integer sums go to dst as they are. `values` then hold their bits.
+  bool is_raw() const { return raw_; }
   Output to_dst(Addresses tensors, Index entry, const Box& box, const Columns& columns, Index channel) const;
 
   // Otherwise the sums go to f32 scratch, as `to_scratch` says or by other means, and `finish` takes them to dst.

@@ -30,12 +30,19 @@ void Panels::pack(Addresses tensors, Index entry, Index group, Range panels, cha
 
 void Panels::pack_ahead(Addresses tensors, char* packed) const {
   if (packing_ != Packing::ahead) return;
-  const Buffer scratch(reader_.scratch_bytes());
-  for (Index entry = 0, next = 0; next < matrices_; ++entry) {
-    if (conv_.batch_offset(entry, matrix_strides_) != next) continue;  // It shares an earlier entry's weights.
-    for (Index group = 0; group < conv_.groups; ++group, ++next)
-      pack(tensors, entry, group, {0, count_}, packed + next * count_ * panel_bytes_, scratch.data());
-  }
+  // The first batch entry that has each distinct set of weights.
+  std::vector<Index> entries;
+  for (Index entry = 0; Index(entries.size()) * conv_.groups < matrices_; ++entry)
+    if (conv_.batch_offset(entry, matrix_strides_) == Index(entries.size()) * conv_.groups) entries.push_back(entry);
+
+  const int parts = int(std::min<Index>(packing_parts(packed_bytes()), matrices_ * count_));
+  const Buffer scratch(parts * reader_.scratch_bytes());
+  parallel(parts, [&](int part) {
+    for_each_row_of(share(matrices_ * count_, parts, part), count_, [&](Index matrix, Range panels) {
+      pack(tensors, entries[matrix / conv_.groups], matrix % conv_.groups, panels,
+           packed + (matrix * count_ + panels.begin) * panel_bytes_, scratch.data() + part * reader_.scratch_bytes());
+    });
+  });
 }
 
 Panels::Fetched Panels::fetch(Addresses tensors, Index entry, Index group, Range block, Cache& cache) const {
@@ -46,7 +53,9 @@ Panels::Fetched Panels::fetch(Addresses tensors, Index entry, Index group, Range
     const WeightsView& view = conv_.weights;
     const Index offset = conv_.batch_offset(entry, view.batch_strides) + group * view.group_stride;
     fetched.in_place = tensors[view.slot] + 4 * (offset + columns(block).begin);
-    block.begin = block.end - (columns(block).size() % kLanes != 0);
+    // That leaves only a last panel that ends inside a vector to pack.
+    const bool is_ragged = columns(block).size() % kLanes != 0;
+    block.begin = is_ragged ? block.end - 1 : block.end;
   }
   if (std::exchange(cache.first_panel, first) != first)
     pack(tensors, entry, group, block, cache.scratch, cache.scratch + own_panels() * panel_bytes_);

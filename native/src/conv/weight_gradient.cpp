@@ -37,6 +37,20 @@ WeightGradient::Task WeightGradient::task(Index index) const {
           share(panels_, column_blocks_, index % column_blocks_)};
 }
 
+// Counts the sums that a unit of the reduction adds to.
+Workload WeightGradient::workload() const {
+  return Workload().add_round(threads_, [&](int part) {
+    double work = 0;
+    const Range items = share(splits() * tasks_, threads_, part);
+    for (Index item = items.begin; item < items.end; ++item) {
+      const Task some = task(item % tasks_);
+      const Index sums = some.channels.size() * ceil_div(columns_of(some.panels).size(), kLanes);
+      work += double(sums) * share(units(), splits(), item / tasks_).size();
+    }
+    return work;
+  });
+}
+
 void WeightGradient::run(Addresses tensors, const char*, char* scratch) const {
   const Index task_floats = block_panels_ * panel_floats(), split_count = splits();
   float* const all_sums = floats(scratch + threads_ * thread_bytes());
@@ -44,6 +58,7 @@ void WeightGradient::run(Addresses tensors, const char*, char* scratch) const {
     const Index index = some.panels.begin + panel;
     finish(tensors, some, columns_of({index, index + 1}), sums, scratch + part * thread_bytes());
   };
+  // An item is one split of one task.
   parallel(threads_, [&](int part) {
     const Range items = share(split_count * tasks_, threads_, part);
     for (Index item = items.begin; item < items.end; ++item) {
@@ -55,6 +70,7 @@ void WeightGradient::run(Addresses tensors, const char*, char* scratch) const {
         finish_panel(some, panel, sums + panel * panel_floats(), part);
     }
   });
+  // Add the other splits to the first one's sums, a panel at a time, and finish those.
   if (split_count > 1)
     parallel(threads_, [&](int part) {
       const Range items = share(tasks_ * block_panels_, threads_, part);

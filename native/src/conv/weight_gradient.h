@@ -11,6 +11,7 @@ class WeightGradient : public Kernel {
  public:
   Index scratch_bytes() const override;
   void run(Addresses tensors, const char* packed, char* scratch) const override;
+  Workload workload() const override;
 
  protected:
   // Some in channels of one group against some panels of its out channels.

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "core/dtype.h"
+#include "core/workload.h"
 
 namespace tunery {
 
@@ -23,6 +24,12 @@ class Kernel {
   // `run` must not allocate or throw. Scratch starts on a cache line and holds garbage.
   virtual Index scratch_bytes() const { return 0; }
   virtual void run(Addresses tensors, const char* packed, char* scratch) const = 0;
+
+  // Of `run`. It is empty for a kernel that does not count its work.
+  virtual Workload workload() const { return {}; }
+
+  // Set once, with the plan. Unless the config asks for one thread, a run wakes the target's whole team.
+  int config_threads = 1, target_threads = 1;
 };
 
 }  // namespace tunery

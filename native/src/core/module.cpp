@@ -18,6 +18,20 @@ namespace py = pybind11;
 namespace tunery {
 namespace {
 
+std::shared_ptr<Kernel> plan_for_target(const std::string& isa, const py::sequence& stages, int target_threads) {
+  const std::shared_ptr<Kernel> kernel = plan(isa, stages);
+  for (const py::handle stage : stages)
+    kernel->config_threads = std::max(kernel->config_threads, stage.attr("threads").cast<int>());
+  kernel->target_threads = std::max(target_threads, kernel->config_threads);
+  return kernel;
+}
+
+// How many threads the plan keeps busy on average, if it says.
+std::optional<double> busy_threads(const Kernel& kernel) {
+  const Workload workload = kernel.workload();
+  return workload.longest > 0 ? std::optional(workload.total / workload.longest) : std::nullopt;
+}
+
 std::vector<char*> to_pointers(const std::vector<std::uintptr_t>& addresses) {
   std::vector<char*> pointers;
   for (const std::uintptr_t address : addresses) pointers.push_back(reinterpret_cast<char*>(address));
@@ -27,6 +41,7 @@ std::vector<char*> to_pointers(const std::vector<std::uintptr_t>& addresses) {
 std::shared_ptr<Buffer> pack(const Kernel& kernel, const std::vector<std::uintptr_t>& addresses) {
   const py::gil_scoped_release unlocked;
   auto packed = std::make_shared<Buffer>(kernel.packed_bytes());
+  const TeamSize team(kernel.target_threads);
   kernel.pack(to_pointers(addresses).data(), packed->data());
   return packed;
 }
@@ -49,6 +64,7 @@ PyObject* call_bound(PyObject* capsule, PyObject*) {
     return PyErr_NoMemory();
   }
   PyThreadState* const state = PyEval_SaveThread();
+  const TeamSize team(call.kernel->target_threads);
   call.kernel->run(call.tensors.data(), call.packed->data(), scratch);
   PyEval_RestoreThread(state);
   Py_RETURN_NONE;
@@ -83,6 +99,7 @@ PYBIND11_MODULE(_core, module) {
   py::class_<Kernel, std::shared_ptr<Kernel>>(module, "Kernel")
       .def_property_readonly("packed_bytes", &Kernel::packed_bytes)
       .def_property_readonly("scratch_bytes", &Kernel::scratch_bytes)
+      .def_property_readonly("busy_threads", &busy_threads)
       .def("pack", &pack)
       .def("bind", &bind);
   py::class_<Program>(module, "Program").def("run", &Program::run, py::call_guard<py::gil_scoped_release>());
@@ -93,7 +110,7 @@ PYBIND11_MODULE(_core, module) {
   py::class_<Fingerprint>(module, "Fingerprint")
       .def(py::init<std::vector<Fingerprint::Span>>())
       .def("__call__", &Fingerprint::operator());
-  module.def("plan", &plan);
+  module.def("plan", &plan_for_target, py::arg("isa"), py::arg("stages"), py::arg("target_threads") = 1);
   module.def("supported_isas", &supported_isas);
   module.def("poison_scratch", &poison_scratch);
 #ifdef __clang__

@@ -5,6 +5,9 @@
 #include <sched.h>
 
 #include <atomic>
+#include <utility>
+
+#include "core/team.h"
 
 namespace tunery {
 namespace {
@@ -13,35 +16,57 @@ namespace {
 bool forked = false;
 const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 
-// Linux often wakes a sleeping thread on the core of the one that woke it. Both then spin there in turns, a time slice
-// per call, until the load balancer notices. So a thread that finds itself on its leader's core moves at once.
-void leave_core(int core, int team) {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) < team) return;
-  cpu_set_t others = allowed;
-  CPU_CLR(core, &others);
-  if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
+// Each calling thread has its own, so that several of them run side by side, each with a team.
+thread_local int team_size = 1;
+thread_local Team* standing_team = nullptr;
+
+constexpr Index kPackedBytesPerPart = 256 << 10;
+
+// For a kernel that is called alone, OpenMP's start and end are the only barriers.
+void run_parts_once(int parts, PartFunction body, const void* context) {
+  const int leader_core = sched_getcpu();
+  std::atomic<int> started{1};
+#pragma omp parallel num_threads(std::max(parts, team_size)) firstprivate(parts, body, context, leader_core)
+  {
+    const int member = omp_get_thread_num(), members = omp_get_num_threads();
+    if (member > 0) {
+      avoid_core(leader_core, members);
+      started.fetch_add(1, std::memory_order_relaxed);
+    }
+    for (int part = member; part < parts; part += members) body(context, part);
+    // A member that has yet to start may be waiting for this very core.
+    while (member == 0 && started.load(std::memory_order_relaxed) < members) sched_yield();
+  }
 }
 
 }  // namespace
 
-void run_parts(int parts, void (*body)(const void*, int), const void* context) {
-  if (forked) {
-    for (int part = 0; part < parts; ++part) body(context, part);
-    return;
-  }
-  const int leader_core = sched_getcpu();
-  std::atomic<int> started{1};
-#pragma omp parallel num_threads(parts) firstprivate(parts, body, context, leader_core)
+TeamSize::TeamSize(int size) : earlier_(std::exchange(team_size, size)) {}
+TeamSize::~TeamSize() { team_size = earlier_; }
+
+int packing_parts(Index bytes) { return int(std::clamp<Index>(bytes / kPackedBytesPerPart, 1, team_size)); }
+
+void run_parts(int parts, PartFunction body, const void* context) {
+  if (standing_team) return standing_team->run_round(parts, body, context);
+  if (!forked) return run_parts_once(parts, body, context);
+  for (int part = 0; part < parts; ++part) body(context, part);
+}
+
+void lead_team(int size, void (*lead)(const void*), const void* context) {
+  if (size == 1 || forked) return lead(context);
+  Team team(size);
+#pragma omp parallel num_threads(size)
   {
-    const int thread = omp_get_thread_num(), team = omp_get_num_threads();
-    if (thread > 0) {
-      if (leader_core >= 0 && sched_getcpu() == leader_core) leave_core(leader_core, team);
-      started.fetch_add(1, std::memory_order_relaxed);
+    const int member = omp_get_thread_num(), members = omp_get_num_threads();
+    if (member > 0) {
+      team.serve(member, members);
+    } else {
+      team.open(members);
+      standing_team = &team;
+      lead(context);
+      standing_team = nullptr;
+      team.dismiss();
     }
-    for (int part = thread; part < parts; part += team) body(context, part);
-    // A thread that has yet to start may be waiting for this very core.
-    while (thread == 0 && started.load(std::memory_order_relaxed) < team) sched_yield();
   }
 }
 

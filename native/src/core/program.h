@@ -1,5 +1,5 @@
 // Many kernels in one call from Python, for the layers of a model. It keeps no addresses, so a program serves any
-// tensors and any number of threads.
+// tensors and any number of calling threads. Each call has one team for all of its kernels; see core/team.h.
 #pragma once
 
 #include <cstdint>
@@ -35,6 +35,9 @@ class Program {
 
   std::vector<Call> calls_;
   Index arena_bytes_, scratch_bytes_ = 0;
+  int team_size_ = 1;
+  std::size_t most_tensors_ = 0;
+  Index bases_ = 0;
 };
 
 }  // namespace tunery

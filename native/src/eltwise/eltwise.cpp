@@ -24,6 +24,8 @@ class Eltwise : public Kernel {
     if (!loop_) throw std::invalid_argument("this activation has no such loop");
   }
 
+  Workload workload() const override { return Workload().add_shared(threads_, ceil_div(bytes_, kCacheLine)); }
+
   void run(Addresses tensors, const char*, char*) const override {
     const char *const src = tensors[0], *const diff = tensors[pass_ == Pass::forward ? 0 : 1];
     char* const dst = tensors[pass_ == Pass::forward ? 1 : 2];

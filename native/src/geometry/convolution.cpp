@@ -13,8 +13,11 @@ BoxGrid::BoxGrid(const Extents& size, const Extents& extent) : size_(size), exte
 
 Extents BoxGrid::coordinates(Index index) const {
   Extents at{};
-  for (int axis = kAxes - 1; axis > 0; --axis)
-    if (boxes_[axis] > 1) at[axis] = index % boxes_[axis], index /= boxes_[axis];
+  for (int axis = kAxes - 1; axis > 0; --axis) {
+    if (boxes_[axis] == 1) continue;  // Most axes are not cut, and dividing is slow.
+    at[axis] = index % boxes_[axis];
+    index /= boxes_[axis];
+  }
   at[0] = index;
   return at;
 }
@@ -26,6 +29,15 @@ Box BoxGrid::box(const Extents& coordinates) const {
     box.count[axis] = std::min(extent_[axis], size_[axis] - box.begin[axis]);
   }
   return box;
+}
+
+BoxGrid small_boxes(const Extents& size, Index positions) {
+  Extents extent;
+  for (int axis = kAxes - 1; axis >= 0; --axis) {
+    extent[axis] = std::min(size[axis], positions);
+    positions /= extent[axis];
+  }
+  return BoxGrid(size, extent);
 }
 
 Range Axis::reach(Index first, Index count) const {
@@ -59,7 +71,10 @@ Index Convolution::batch_count() const {
 
 Index Convolution::batch_offset(Index entry, const std::vector<Index>& strides) const {
   Index offset = 0;
-  for (std::size_t axis = batch.size(); axis-- > 0; entry /= batch[axis]) offset += entry % batch[axis] * strides[axis];
+  for (int axis = int(batch.size()) - 1; axis >= 0; --axis) {
+    offset += entry % batch[axis] * strides[axis];
+    entry /= batch[axis];
+  }
   return offset;
 }
 

@@ -55,6 +55,9 @@ class BoxGrid {
   Extents size_, extent_, boxes_;
 };
 
+// Boxes of at most that many positions, which span the innermost axes first.
+BoxGrid small_boxes(const Extents& size, Index positions);
+
 struct Axis : AxisParams {
   Index origin(Index position) const { return position * stride - padding; }
   // The inputs that these outputs reach, padding included.
@@ -65,6 +68,10 @@ struct View : ViewParams {
   explicit View(const ViewParams& params) : ViewParams(params) {}
 
   char* base(Addresses tensors, Index batch_offset) const { return tensors[slot] + batch_offset * size_of(type); }
+  Extents byte_strides() const {
+    const Index size = size_of(type);
+    return {strides[0] * size, strides[1] * size, strides[2] * size, strides[3] * size};
+  }
   bool channels_adjacent() const { return block == 0 && channel_stride == 1; }
   Index channel_offset(Index channel) const {
     return block ? channel / block * channel_stride + channel % block : channel * channel_stride;

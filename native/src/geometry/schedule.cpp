@@ -4,10 +4,19 @@
 
 namespace tunery {
 
+Index Schedule::row_words(Range chunks) const {
+  Index sum = 0;
+  for (const RowGroup& group : groups)
+    for (int index = group.chunk_starts[chunks.begin]; index < group.chunk_starts[chunks.end]; ++index)
+      sum += group.rows * group.segments[index].words;
+  return sum;
+}
+
 bool Scheduler::Phase::operator==(const Phase& other) const {
   return taps == other.taps && outputs == other.outputs && inputs == other.inputs;
 }
 
+// Finds each axis's distinct patterns, and which of them each box has.
 Scheduler::Scheduler(const Convolution& conv, const BoxGrid& grid) : axes_(conv.axes), grid_(grid) {
   for (int axis = 0; axis < kAxes; ++axis) {
     const Axis& along = axes_[axis];
@@ -47,9 +56,11 @@ Scheduler::Pattern Scheduler::pattern(int axis, Index first, Index count) const 
   std::vector<Index> taps;
   for (Index position = 0; position < count; ++position) {
     const Index origin = along.origin(first + position);
+    // Keep the taps that land on an input: not in the padding, nor in a gap that the divisor leaves.
     taps.clear();
     for (Index tap = 0, at = origin; tap < along.kernel; ++tap, at += along.dilation)
       if (at >= 0 && at < along.input * along.divisor && at % along.divisor == 0) taps.push_back(tap);
+    // Join the phase that has the same taps, or start one.
     auto phase = std::find_if(phases.begin(), phases.end(), [&](const Phase& p) { return p.taps == taps; });
     if (phase == phases.end()) phase = phases.insert(phase, {taps, {}, {}});
     phase->outputs.push_back(position);
@@ -62,6 +73,7 @@ void Scheduler::build(const Addressing& addressing) {
   for_each_position(pattern_counts_, [&](const Extents& at) { schedules_.push_back(schedule(at, addressing)); });
 }
 
+// Every combination of one phase per axis is a group, and every combination of their positions one of its rows.
 Schedule Scheduler::schedule(const Extents& patterns, const Addressing& addressing) const {
   Extents phase_counts, box{};
   for (int axis = 0; axis < kAxes; ++axis) {
@@ -92,6 +104,7 @@ Schedule Scheduler::schedule(const Extents& patterns, const Addressing& addressi
   return result;
 }
 
+// Lists the segments of the taps that a group meets, in the order of the packed weights.
 RowGroup Scheduler::group(const std::array<const Phase*, kAxes>& phases, const Addressing& addressing) const {
   Extents tap_counts, kernel;
   for (int axis = 0; axis < kAxes; ++axis)
@@ -103,6 +116,7 @@ RowGroup Scheduler::group(const std::array<const Phase*, kAxes>& phases, const A
     if (Index(result.chunk_starts.size()) < count) result.chunk_starts.resize(count, int(segments.size()));
   };
   for_each_position(tap_counts, [&](const Extents& at) {
+    // Where this tap starts: `a` bytes past a row's first tap, and `b` words into the panel.
     Index a = 0, b = 0;
     for (int axis = 0; axis < kAxes; ++axis) {
       const std::vector<Index>& taps = phases[axis]->taps;
@@ -110,6 +124,7 @@ RowGroup Scheduler::group(const std::array<const Phase*, kAxes>& phases, const A
       b = b * kernel[axis] + taps[at[axis]];
     }
     b *= addressing.words_per_tap;
+    // Cut it where a chunk ends, and join it to the segment before where both operands run straight on.
     for (const Index end = b + addressing.words_per_tap; b < end;) {
       const Index words = std::min(end - b, chunk_words - b % chunk_words);
       open_chunks(b / chunk_words + 1);

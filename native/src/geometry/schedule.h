@@ -1,6 +1,12 @@
 // Turns a box of output positions into rows for the microkernel, without a copy of the input and without ever
 // multiplying padding. Positions that meet the same taps form a group; the edges, the corners and each phase of a
 // strided gradient are groups of their own. Boxes that look alike share one schedule, so the tables stay small.
+//
+// For a 3x3 kernel with padding 1, a box in the top left corner has four groups:
+//
+//     A B B B      A meets 4 taps, B and C meet 6, and D meets all 9.
+//     C D D D      Along each axis there are two phases, the edge and the rest,
+//     C D D D      and a group is one phase of each axis.
 #pragma once
 
 #include "geometry/convolution.h"
@@ -26,6 +32,9 @@ struct RowGroup {
 struct Schedule {
   std::vector<Row> rows;
   std::vector<RowGroup> groups;
+
+  // How many words the rows multiply in these chunks, all together.
+  Index row_words(Range chunks) const;
 };
 
 struct Addressing {
@@ -56,6 +65,7 @@ class Scheduler {
     std::vector<Index> taps, outputs, inputs;
     bool operator==(const Phase& other) const;
   };
+  // All the phases along one axis of one box.
   using Pattern = std::vector<Phase>;
 
   Range inputs(int axis, Index first, Index count) const;

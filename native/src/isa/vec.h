@@ -36,6 +36,8 @@ namespace tunery::TUNERY_ISA {
 constexpr int kLanes = 16, kRegisters = 32;
 #elif defined(__AVX2__)
 constexpr int kLanes = 8, kRegisters = 16;
+#elif defined(__aarch64__)
+constexpr int kLanes = 4, kRegisters = 32;
 #else
 constexpr int kLanes = 4, kRegisters = 16;
 #endif

@@ -19,6 +19,7 @@ namespace {
 
 constexpr Index kLeastWidth = 64;  // enough independent sums to hide their latency
 constexpr Index kRowsInF32 = 128;
+constexpr int kMostSlicesMergedByAll = 3;
 
 // Of one channel over one slice: its mean and variance, or backward the sums of g and of g * (src - mean).
 struct Sums {
@@ -58,6 +59,8 @@ class BatchNorm : public Kernel {
 
   Index scratch_bytes() const override { return rows_offset(threads_); }
 
+  Workload workload() const override { return Workload().add_shared(threads_, slices_ == 1 ? view_.blocks : count_); }
+
   void run(Addresses tensors, const char*, char* scratch) const override {
     Sums* const sums = reinterpret_cast<Sums*>(scratch);
     const auto row_of = [&](int part) {
@@ -78,6 +81,11 @@ class BatchNorm : public Kernel {
       parallel(threads_, [&](int part) {
         const NormRow row = row_of(part);
         for (Index block = 0; block < view_.blocks; ++block) measure(tensors, block, part, row, sums);
+      });
+    if (needs_sums_ && merges_apart())
+      parallel(threads_, [&](int part) {
+        const Range mine = share(view_.channels, threads_, part);
+        for (Index channel = mine.begin; channel < mine.end; ++channel) sums[channel] = merge_slices(sums, channel);
       });
     parallel(threads_, [&](int part) {
       const NormRow row = row_of(part);
@@ -157,8 +165,14 @@ class BatchNorm : public Kernel {
     for (Index c = 0; c < channels; ++c) sums[c] = {moments(c).mean(), moments(c).clamped_variance()};
   }
 
+  // Each thread needs every channel's total. With many slices, a round of its own leaves those in the first slice.
+  bool merges_apart() const { return slices_ > kMostSlicesMergedByAll; }
+
   Sums merged(const Sums* sums, Index channel) const {
-    if (slices_ == 1) return sums[channel];
+    return slices_ == 1 || merges_apart() ? sums[channel] : merge_slices(sums, channel);
+  }
+
+  Sums merge_slices(const Sums* sums, Index channel) const {
     Sums total{};
     const auto weight = [&](int slice) { return backward_ ? 1 : double(slice_range(slice).size()) / count_; };
     for (int slice = 0; slice < slices_; ++slice)

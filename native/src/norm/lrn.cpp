@@ -70,8 +70,10 @@ class Lrn : public Kernel {
 
   Index scratch_bytes() const override { return threads_ * part_floats_ * 4; }
 
+  Workload workload() const override { return Workload().add_shared(threads_, view_.batch * image_tiles()); }
+
   void run(Addresses tensors, const char*, char* scratch) const override {
-    const Index tiles = within_ ? view_.blocks * ceil_div(view_.block, width_) : ceil_div(view_.positions, width_);
+    const Index tiles = image_tiles();
     parallel(threads_, [&](int part) {
       const Range mine = share(view_.batch * tiles, threads_, part);
       float* const buffers = reinterpret_cast<float*>(scratch) + part * part_floats_;
@@ -81,6 +83,10 @@ class Lrn : public Kernel {
   }
 
  private:
+  Index image_tiles() const {
+    return within_ ? view_.blocks * ceil_div(view_.block, width_) : ceil_div(view_.positions, width_);
+  }
+
   // Calls move(block, rows, columns, offset in the tile, pitch) for each piece of a tile.
   template <class Move>
   void for_each_piece(char* data, Index image, Index tile, Move move) const {

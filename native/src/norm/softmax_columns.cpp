@@ -29,6 +29,10 @@ class SoftmaxColumns : public Kernel {
 
   Index scratch_bytes() const override { return threads_ * part_floats_ * 4; }
 
+  Workload workload() const override {
+    return Workload().add_shared(threads_, view_.batch * ceil_div(view_.positions, width_));
+  }
+
   void run(Addresses tensors, const char*, char* scratch) const override {
     const Index tiles = ceil_div(view_.positions, width_);
     parallel(threads_, [&](int part) {

@@ -77,6 +77,8 @@ class SoftmaxRows : public Kernel {
 
   Index scratch_bytes() const override { return threads_ * part_bytes_; }
 
+  Workload workload() const override { return Workload().add_shared(threads_, rows_); }
+
   void run(Addresses tensors, const char*, char* scratch) const override {
     const auto first = with_float_dtype(src_type_, [](auto tag) { return exponentiate<decltype(tag)::value>; });
     const auto second = with_float_dtype(dst_type_, [](auto tag) { return normalize<decltype(tag)::value>; });

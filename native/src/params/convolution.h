@@ -166,14 +166,16 @@ struct AttributesParams {
   }
 };
 
-// The threads form a grid with this many columns; see geometry/thread_grid.h.
+// The threads form a grid; see geometry/thread_grid.h.
 struct ThreadGridParams {
   std::int64_t column_parts;
+  std::int64_t splits;  // of the reduction; the threads that remain share out the rows
   bool stealing;  // whether a thread that is done takes over a neighbour's work
 
   template <class Visit>
   void for_each_field(Visit&& visit) {
     visit("column_parts", column_parts);
+    visit("splits", splits);
     visit("stealing", stealing);
   }
 };

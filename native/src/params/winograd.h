@@ -31,6 +31,7 @@ struct WinogradParams {
   WinogradTilesParams tiles;
   TileParams tile;  // the microkernel's
   ThreadGridParams grid;
+  bool by_points;  // whether all threads share each step of a block, which is then larger by their number
   Packing packing;
   std::int64_t block_panels;
   std::int64_t chunk_words;
@@ -44,6 +45,7 @@ struct WinogradParams {
     visit("tiles", tiles);
     visit("tile", tile);
     visit("grid", grid);
+    visit("by_points", by_points);
     visit("packing", packing);
     visit("block_panels", block_panels);
     visit("chunk_words", chunk_words);

@@ -40,12 +40,13 @@ class Pool : public Kernel {
 
   Index scratch_bytes() const override { return threads_ * part_.size(); }
 
+  Workload workload() const override { return Workload().add_shared(threads_, tile_count()); }
+
   void run(Addresses tensors, const char*, char* scratch) const override {
-    const Index groups = plain_ ? 1 : view_.batch * view_.blocks;
-    const Index channels = plain_ ? view_.batch * view_.channels : view_.block, chunks = ceil_div(channels, chunk_);
+    const Index channels = group_channels(), chunks = ceil_div(channels, chunk_);
     const Index row_tiles = ceil_div(height_.output, rows_), column_tiles = ceil_div(width_.output, columns_);
     parallel(threads_, [&](int part) {
-      const Range mine = share(groups * chunks * depth_.output * row_tiles * column_tiles, threads_, part);
+      const Range mine = share(tile_count(), threads_, part);
       for (Index index = mine.begin; index < mine.end; ++index) {
         Index rest = index;
         const auto next = [&](Index count) { return count == 1 ? 0 : std::exchange(rest, rest / count) % count; };
@@ -68,6 +69,14 @@ class Pool : public Kernel {
     Index group, depth;
     Range channels, rows, columns;
   };
+
+  Index group_channels() const { return plain_ ? view_.batch * view_.channels : view_.block; }
+
+  Index tile_count() const {
+    const Index groups = plain_ ? 1 : view_.batch * view_.blocks;
+    const Index plane_tiles = ceil_div(height_.output, rows_) * ceil_div(width_.output, columns_);
+    return groups * ceil_div(group_channels(), chunk_) * depth_.output * plane_tiles;
+  }
 
   // Channels-last inputs. `data` is at the position `origin`, and steps are bytes; both list depth, height, width.
   struct Source {

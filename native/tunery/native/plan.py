@@ -24,7 +24,7 @@ class NativePlan:
 
     def __init__(self, problem: Problem, target: Target, *stages: KernelParams) -> None:
         self._names = list(problem.tensors)
-        self.kernel = _core.plan(target.hardware.isa, stages)
+        self.kernel = _core.plan(target.hardware.isa, stages, target.threads)
 
     @property
     def scratch_bytes(self) -> int:
@@ -33,6 +33,11 @@ class NativePlan:
     @property
     def packed_bytes(self) -> int:
         return self.kernel.packed_bytes
+
+    @property
+    def busy_threads(self) -> float | None:
+        """How many threads it keeps busy on average, by its work items. None for a kernel that does not count them."""
+        return self.kernel.busy_threads
 
     def pack(self, arrays: Arrays) -> _core.Packed:
         return self.kernel.pack(self._addresses(arrays))

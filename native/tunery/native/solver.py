@@ -42,6 +42,8 @@ class Solver(ABC, Generic[P]):
     problem_type: ClassVar[type[Problem] | tuple[type[Problem], ...]]
     device: ClassVar[tuple[str, ...]] = ("cpu",)
     packing_parameters: ClassVar[tuple[str, ...]] = ()  # those that `with_packing` may change
+    # Parameters that came after a release, each with the value that means what a stored config without it meant.
+    added_parameters: ClassVar[Config] = {}
 
     def applies(self, problem: P, target: Target) -> bool:
         """Asked only about problems of `problem_type` on a `device`."""
@@ -81,7 +83,7 @@ class Solver(ABC, Generic[P]):
 
     def validate(self, problem: P, target: Target, config: Config) -> None:
         """Raises InvalidConfig unless `plan` may be given this config, wherever it came from."""
-        space = self.space(problem, target)
+        space, config = self.space(problem, target), self.completed(config)
         if config.keys() != space.keys():
             raise InvalidConfig(f"{self.id} takes the parameters {sorted(space)}, not {sorted(config)}")
         for name, value in config.items():
@@ -89,6 +91,10 @@ class Solver(ABC, Generic[P]):
                 raise InvalidConfig(f"{self.id} takes {name} from {list(space[name])}, not {value!r}")
         if reason := self.conflict(problem, target, config):
             raise InvalidConfig(f"{self.id}: {reason}")
+
+    def completed(self, config: Config) -> Config:
+        """With the `added_parameters` that it lacks. `plan` and `packing` are given configs as they were stored."""
+        return {**self.added_parameters, **config}
 
     def adapt(self, problem: P, target: Target, config: Config) -> Config:
         """The valid config closest to one that won on a similar problem. Raises InvalidConfig if there is none."""
@@ -119,7 +125,7 @@ class Solver(ABC, Generic[P]):
         raise InvalidConfig(f"{self.id} cannot pack this {problem.op}'s weights that way")
 
     def _nearest_in_space(self, problem: P, target: Target, config: Config) -> Config:
-        default = self.default(problem, target)
+        default, config = self.default(problem, target), self.completed(config)
         return {
             name: closest(values, config[name], default[name]) if name in config else default[name]
             for name, values in self.space(problem, target).items()
@@ -143,3 +149,8 @@ def closest(values: Sequence[Value], wanted: Value, otherwise: Value | None = No
 def thread_counts(target: Target) -> tuple[int, ...]:
     """Powers of two, then all threads. A small problem is faster on fewer."""
     return (*(1 << power for power in range((target.threads - 1).bit_length())), target.threads)
+
+
+def most_threads(target: Target, worthwhile: float) -> int:
+    """The largest of `thread_counts` that is no more than `worthwhile`."""
+    return max(count for count in thread_counts(target) if count == 1 or count <= worthwhile)

@@ -27,8 +27,9 @@ class ContractionSolver(Solver[Contraction]):
         return self.starts(problem, target)[0]
 
     def conflict(self, problem: Contraction, target: Target, config: Config) -> str | None:
-        uneven = int(config["threads"]) % int(config.get("column_parts", 1))
-        return "column_parts must divide threads" if uneven else None
+        if int(config["threads"]) % int(config.get("column_parts", 1)):
+            return "column_parts must divide threads"
+        return None
 
     def layouts(self, problem: Contraction, config: Config) -> Mapping[str, str]:
         return chosen_layouts(problem, str(config["layout"]))

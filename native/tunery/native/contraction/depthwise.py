@@ -30,6 +30,7 @@ class Depthwise(ContractionSolver):
     """Parameters: `run`, the outputs held in registers; `rows` and `vectors` of channels, a block; the thread grid."""
 
     id = "depthwise"
+    revision = 2
     problem_type = Conv
 
     def applies(self, problem: Contraction, target: Target) -> bool:
@@ -62,8 +63,15 @@ class Depthwise(ContractionSolver):
     def starts(self, problem: Contraction, target: Target) -> Sequence[Config]:
         form = usual_form(problem)
         threads = blocking.default_threads(target, _instructions(problem, target))
-        uneven_rows = blocking.imbalance(math.prod(form.outputs[:-1]), threads) > 1.05
-        grids = (threads, 1) if uneven_rows and form.groups >= 64 * threads else (1, threads)
+        rows, vectors = math.prod(form.outputs[:-1]), ceil_div(form.groups, isa_of(target).lanes)
+
+        def idleness(column_parts: int) -> float:
+            """Whole rows are long runs of memory, so the channels are cut only for a clear gain, and never finely."""
+            narrow = column_parts > 1 and form.groups < 64 * column_parts
+            uneven = blocking.imbalance(rows, threads // column_parts) * blocking.imbalance(vectors, column_parts)
+            return uneven * (1.05 if column_parts > 1 else 1) * (1.5 if narrow else 1)
+
+        grids = sorted((parts for parts in blocking.part_choices(target) if threads % parts == 0), key=idleness)[:2]
         return [
             self.nearest(problem, target, run=14, rows=8, vectors=16, threads=threads, column_parts=parts)
             for parts in grids

@@ -3,10 +3,12 @@
 import functools
 import math
 from collections.abc import Hashable, Sequence
+from typing import ClassVar
 
 from tunery.native.contraction import blocking
 from tunery.native.contraction.base import ContractionSolver, float_dots, is_depthwise, permits_bf16, usual_form
 from tunery.native.contraction.blocking import ELEMENTS_PER_WORD, ceil_div, ladder
+from tunery.native.contraction.direct_grids import Grid, ranked_grids, split_choices
 from tunery.native.contraction.form import SRC, WEIGHTS, Form
 from tunery.native.contraction.layouts import has_few_channels, layout_choices
 from tunery.native.contraction.lowering import lower
@@ -15,7 +17,7 @@ from tunery.native.machine import isa_of
 from tunery.native.params.convolution import Packing
 from tunery.native.params.direct import DirectParams, PanelsParams, Prefetch, SpreadParams, StagingParams, UnfoldParams
 from tunery.native.plan import slots
-from tunery.native.solver import Plan, Space, thread_counts
+from tunery.native.solver import Plan, Space, closest, thread_counts
 from tunery.primitives.contraction import Contraction
 from tunery.primitives.layouts import ANY
 from tunery.primitives.problem import BACKWARD_WEIGHTS
@@ -32,14 +34,21 @@ _STORED_AS = {"f32": "f32", "split": "bf16", "bf16": "bf16", "u8s8": "u8"}
 class Direct(ContractionSolver):
     """Parameters:
 
-    tile: the register tile, rows x vectors. rows, panels, depth: the block of output positions, of panels of output
-    channels, and of the reduction. outer: which of the first two the outer loop walks. threads, column_parts: the
-    thread grid. staging: whether a source that could be read in place is copied to scratch. packing: how the weights
-    become panels. weights_padding: cache lines added to each panel's leading dimension. prefetch: what is pulled in
-    ahead. dot: the multiply-add instruction.
+    tile: the register tile, rows x vectors.
+    rows, panels, depth: a box's output positions, a block's panels, and a chunk's words.
+    outer: whether a thread's outer loop walks its boxes, or its blocks of panels.
+    threads, column_parts, splits: the thread grid. The last two cut the panels and the reduction, and the threads that
+        remain share out the boxes.
+    staging: whether a source that could be read in place is copied to scratch.
+    packing: how the weights become panels.
+    weights_padding: cache lines added to each panel's leading dimension.
+    prefetch: what is pulled in ahead.
+    dot: the multiply-add instruction.
     """
 
     id = "direct"
+    revision = 2
+    added_parameters: ClassVar[Config] = {"splits": 1}
     packing_parameters = ("layout", "staging", "dot", "weights_padding", "tile")
 
     def applies(self, problem: Contraction, target: Target) -> bool:
@@ -54,59 +63,61 @@ class Direct(ContractionSolver):
             return "only a channels-last source can be unfolded"
         if config["packing"] == "none" and (config["dot"] != "f32" or "none" not in _packings(problem, form)):
             return "only a matrix of f32 weights can be read in place"
+        splits = int(self.completed(config)["splits"])
+        if splits > 1 and int(config["threads"]) % (int(config["column_parts"]) * splits):
+            return "column_parts times splits must divide threads"
+        if splits > 1 and config["packing"] == "each_run":
+            return "every split would pack all of the weights"
         return super().conflict(problem, target, config)
 
     def starts(self, problem: Contraction, target: Target) -> Sequence[Config]:
         form, dot = _form(problem, target), _dots(problem, target)[0]
-        isa = isa_of(target)
-        threads = blocking.default_threads(target, _instructions(form, dot, isa.lanes))
-        rows = math.prod(form.outputs) * form.matrices
-        # Each thread reads all of the operand that the grid does not cut, so cut the larger one.
-        source = math.prod(axis.input for axis in form.axes) * form.matrices
-
-        def grid_cost(column_parts: int) -> float:
-            panels = ceil_div(form.out_channels, isa.lanes * 2)
-            idle = blocking.imbalance(panels, column_parts) * blocking.imbalance(rows, threads // column_parts)
-            read = source * column_parts + form.taps * form.out_channels * form.matrices * threads / column_parts
-            return idle + 4 * read / (rows * form.taps * form.out_channels) + form.depthwise * column_parts
-
-        grids = sorted((parts for parts in blocking.part_choices(target) if threads % parts == 0), key=grid_cost)
+        instructions = _instructions(form, dot, isa_of(target).lanes)
+        threads, space = blocking.default_threads(target, instructions), self.space(problem, target)
+        may_split = closest(space["packing"], _usual_packing(form, dot)) != "each_run"
+        splits = split_choices(form, target, _words(form, dot)) if may_split else (1,)
         configs = [
-            self._shaped(problem, target, threads, column_parts, keep_weights)
-            for column_parts in grids[:2]
+            self._shaped(problem, target, grid, keep_weights)
+            for grid in ranked_grids(form, target, _words(form, dot), threads, splits)[:2]
             for keep_weights in (False, True)
         ]
-        if threads > 1 and _instructions(form, dot, isa.lanes) < 100_000:
-            configs.append(self._shaped(problem, target, 1, 1, False))
+        if threads > 1 and instructions < 100_000:
+            configs.append(self._shaped(problem, target, Grid(1, 1, 1), False))
         return configs
 
-    def _shaped(
-        self, problem: Contraction, target: Target, threads: int, column_parts: int, keep_weights: bool
-    ) -> Config:
+    def _shaped(self, problem: Contraction, target: Target, grid: Grid, keep_weights: bool) -> Config:
         """Blocks that keep either a box of the source or some panels of the weights in L2 while the other streams."""
         form, dot = _form(problem, target), _dots(problem, target)[0]
-        tile = blocking.default_tile(target, form.out_channels, column_parts)
-        panel_bytes = 4 * _words(form, dot) * blocking.parse_tile(tile)[1] * isa_of(target).lanes
-        own_bytes = 4 * _words(form, dot) * form.out_channels // column_parts
+        tile = blocking.default_tile(target, form.out_channels, grid.column_parts)
+        panel_bytes = 4 * _words(form, dot) * blocking.parse_tile(tile)[1] * isa_of(target).lanes // grid.splits
+        own_bytes = 4 * _words(form, dot) * form.out_channels // (grid.column_parts * grid.splits)
         cache = target.hardware.l2_bytes // 2
         resident = own_bytes <= cache
         packed_each_run = problem.weights_layout != ANY
-        few_rows = math.prod(form.outputs) <= _FEW_ROWS
         # Neighbouring boxes stage the inputs that they share twice, so few large boxes are better.
         has_halo = form.taps > 1 and not _readable_in_place(problem, form, dot)
         spread = _spread(problem, form)
         row_bytes = 4 * min(_words(form, dot) // (form.taps if has_halo else 1), _DEPTHS[-2])
+        # A box's part of a chunk has to stay in L2 too. Weights that stream are read again for each box.
+        wanted_rows = 480 if has_halo else 108 if resident and not keep_weights else 216
+        if spread:
+            panels = 1  # Its staged source grows with the block's columns.
+        elif keep_weights or packed_each_run:
+            panels = max(1, cache // max(panel_bytes, 1))
+        else:
+            panels = 8
         return self.nearest(
             problem,
             target,
             tile=tile,
-            rows=min(cache // row_bytes, 480 if has_halo else 108 if resident and not keep_weights else 216),
-            panels=1 if spread else max(1, cache // panel_bytes) if keep_weights or packed_each_run else 8,
+            rows=min(cache // row_bytes, wanted_rows),
+            panels=panels,
             depth=_DEPTHS[-2],
             outer="columns" if keep_weights or (packed_each_run and not resident) else "rows",
-            threads=threads,
-            column_parts=column_parts,
-            packing="none" if few_rows and dot == "f32" else "each_run",
+            threads=math.prod(grid),
+            column_parts=grid.column_parts,
+            splits=grid.splits,
+            packing=_usual_packing(form, dot),
             prefetch="source" if resident else "weights",
         )
 
@@ -122,6 +133,7 @@ class Direct(ContractionSolver):
         form = _form(problem, target, layout)
         threads = int(config["threads"])
         grid = blocking.grid_params(config, _instructions(form, dot, isa_of(target).lanes))
+        row_parts = threads // (grid.column_parts * grid.splits)
         unfold = None
         if config["staging"] == "unfolded":
             width = form.axes[-1]
@@ -138,13 +150,13 @@ class Direct(ContractionSolver):
             attributes=attributes_params(problem, form, integer_sums=dot in ("s16", "u8s8")),
             tile=blocking.tile_params(config, dot),
             grid=grid,
-            box=blocking.box_extent(form.outputs, int(config["rows"]), threads // grid.column_parts, form.matrices),
+            box=blocking.box_extent(form.outputs, int(config["rows"]), row_parts, form.matrices),
             panels=PanelsParams(
                 packing=Packing[str(config["packing"])],
                 per_block=int(config["panels"]),
                 padding_lines=int(config["weights_padding"]),
             ),
-            chunk_words=blocking.even_piece(_words(form, dot), int(config["depth"])),
+            chunk_words=blocking.even_piece(ceil_div(_words(form, dot), grid.splits), int(config["depth"])),
             rows_outer=config["outer"] == "rows",
             staged=config["staging"] != "if_needed" or not _readable_in_place(problem, form, dot),
             staging=StagingParams(padding_lines=int(crowded), unfold=unfold, spread=_spread(problem, form)),
@@ -166,6 +178,7 @@ def _space(problem: Contraction, target: Target) -> Space:
         "outer": ("rows", "columns")[: 1 + several_panels],
         "threads": thread_counts(target),
         "column_parts": blocking.part_choices(target),
+        "splits": split_choices(form, target, _words(form, dots[0])),
         "staging": _stagings(problem, form, dots[0]),
         "packing": _packings(problem, form),
         "weights_padding": (0, 1, 4)[: 1 + 2 * several_panels],
@@ -243,6 +256,11 @@ def _stagings(problem: Contraction, form: Form, dot: str) -> tuple[str, ...]:
     paddable = not zero_point or (dot == "s16" and not zero_point.mask)
     wasteful = has_few_channels(problem) and form.in_channels % ELEMENTS_PER_WORD[dot] != 0
     return ("unfolded", "if_needed") if wasteful and paddable and form.can_unfold() else ("if_needed",)
+
+
+def _usual_packing(form: Form, dot: str) -> str:
+    """For weights that have a layout. A few rows would not earn back the packing."""
+    return "none" if math.prod(form.outputs) <= _FEW_ROWS and dot == "f32" else "each_run"
 
 
 def _packings(problem: Contraction, form: Form) -> tuple[str, ...]:

@@ -31,6 +31,12 @@ class Axis:
     def is_pointwise(self) -> bool:
         return (self.kernel, self.stride, self.divisor, self.padding, self.input) == (1, 1, 1, 0, self.output)
 
+    @property
+    def padded_fraction(self) -> float:
+        """About what part of the taps falls on padding."""
+        overhang = max(self.padding, 0) / self.dilation
+        return min(overhang * (overhang + 1) * self.dilation / (self.kernel * self.input * self.divisor), 0.9)
+
     def reach(self, outputs: int) -> int:
         """How many inputs at most, padding included, that many neighbouring outputs read."""
         return ((outputs - 1) * self.stride + (self.kernel - 1) * self.dilation) // self.divisor + 1

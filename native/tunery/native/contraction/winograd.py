@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Hashable, Sequence
+from typing import ClassVar
 
 from tunery.native.contraction import blocking
 from tunery.native.contraction.base import ContractionSolver, float_dots, usual_form
@@ -11,6 +12,7 @@ from tunery.native.contraction.gradient_tasks import task_params, task_space, ta
 from tunery.native.contraction.layouts import layout_choices
 from tunery.native.contraction.lowering import lower
 from tunery.native.contraction.plan import ContractionPlan, attributes_params, usual_packing
+from tunery.native.contraction.winograd_grids import BLOCKS, POINTS, default_sharing, weights_stay_in_cache
 from tunery.native.contraction.winograd_tiles import (
     axis_tiles,
     expected_instructions,
@@ -72,9 +74,15 @@ class _Winograd(ContractionSolver):
 
 
 class Winograd(_Winograd):
-    """Forward, and the gradient of the data. The other parameters are the direct solver's."""
+    """Forward, and the gradient of the data.
+
+    `sharing` is how threads share out the work: by `blocks` of tiles and panels, or all together at the `points` of
+    `tiles` tiles for each thread. The other parameters are the direct solver's.
+    """
 
     id = "winograd"
+    revision = 2
+    added_parameters: ClassVar[Config] = {"sharing": BLOCKS}
     packing_parameters = ("height", "width", "tile", "depth")  # a larger tile may be accurate only at a smaller depth
 
     def applies(self, problem: Contraction, target: Target) -> bool:
@@ -90,9 +98,12 @@ class Winograd(_Winograd):
             "depth": ladder(_DEPTHS, form.in_channels),
             "threads": thread_counts(target),
             "column_parts": blocking.part_choices(target),
+            "sharing": (BLOCKS, POINTS) if target.threads > 1 else (BLOCKS,),
         }
 
     def conflict(self, problem: Contraction, target: Target, config: Config) -> str | None:
+        if self.completed(config)["sharing"] == POINTS and (config["column_parts"] != 1 or config["threads"] == 1):
+            return "sharing the points takes several threads, and no column_parts"
         depth = min(int(config["depth"]), usual_form(problem).in_channels)
         terms = depth + usual_form(problem).in_channels / depth
         return super().conflict(problem, target, config) or inaccuracy(problem, config, terms)
@@ -102,12 +113,9 @@ class Winograd(_Winograd):
         threads = blocking.default_threads(target, form.products / 3 / isa_of(target).lanes)
         configs = []
         for height, width in ranked_tiles(problem, target)[:4]:
-            tiles = tile_count(form, height, width)
-            weights_bytes = 4 * point_count(form, height, width) * form.in_channels * form.out_channels
-            resident = weights_bytes <= 0.7 * target.hardware.l2_bytes
-            # With few tiles to share, threads do better to share the weights, though each then transforms every tile.
-            by_columns = not resident and tiles < 40 * threads and form.out_channels >= max(32, 3 * tiles) * threads
-            column_parts = threads if by_columns else 1
+            tiles, points = tile_count(form, height, width), point_count(form, height, width)
+            resident = weights_stay_in_cache(form, target, points)
+            sharing, column_parts = default_sharing(form, target, threads, tiles, points)
             tile = blocking.default_tile(target, form.out_channels, column_parts)
             shape: Config = {
                 "height": height,
@@ -115,8 +123,11 @@ class Winograd(_Winograd):
                 "tile": tile,
                 "threads": threads,
                 "column_parts": column_parts,
+                "sharing": sharing,
             }
-            blocks = {"tiles": 12 if resident else 64 if by_columns else 36, "prefetch": int(not resident)}
+            # Weights that stream are read again for each block, so blocks should then be large.
+            block_tiles = 12 if resident else 64 if column_parts > 1 else 36
+            blocks = {"tiles": block_tiles, "prefetch": int(not resident or sharing == POINTS)}
             by_depth = (self.nearest(problem, target, **shape, **blocks, depth=depth) for depth in (128, 64, 32))
             configs += [config for config in by_depth if not self.conflict(problem, target, config)][:1]
         return configs
@@ -138,6 +149,7 @@ class Winograd(_Winograd):
             tiles=_tiles_params(config),
             tile=blocking.tile_params(config, "f32"),
             grid=blocking.grid_params(config, form.products / 3 / isa_of(target).lanes),
+            by_points=self.completed(config)["sharing"] == POINTS,
             packing=usual_packing(problem),
             block_panels=int(config["panels"]),
             chunk_words=blocking.even_piece(form.in_channels, int(config["depth"])),
@@ -150,6 +162,7 @@ class WinogradGradient(_Winograd):
     """The gradient of the weights. The other parameters are those of gradient_tasks.py."""
 
     id = "winograd_gradient"
+    revision = 2
 
     def applies(self, problem: Contraction, target: Target) -> bool:
         return problem.direction == BACKWARD_WEIGHTS and super().applies(problem, target)

@@ -31,7 +31,7 @@ _TILES = {
     (3, 1, 2): {4: Tile(5, 1.3), 8: Tile(9, 1.5), 14: Tile(15, 4.1)},
 }
 # What one vector costs in multiply-adds: on its way to or from a point, and, of the weights, from L3 or from memory.
-_TRANSFORM_COST, _L3_COST, _MEMORY_COST = 13, 8, 20
+TRANSFORM_COST, _L3_COST, _MEMORY_COST = 13, 8, 20
 # The transforms round about as much as this many further terms of the sum would.
 _TRANSFORM_TERMS = 30
 _ROUNDING = 2**-24
@@ -61,9 +61,9 @@ def expected_instructions(problem: Contraction, target: Target, height: int, wid
     # Fetching overlaps with multiplying, though not wholly.
     products = weights * (max(tiles, fetch) + 0.4 * fetch * ceil_div(tiles, 48))
     if problem.direction == BACKWARD_WEIGHTS or problem.weights_layout != ANY:  # transformed on every run
-        products += weights * (_TRANSFORM_COST + 2 * fetch)
+        products += weights * (TRANSFORM_COST + 2 * fetch)
     # A gradient's points stay in the cache less well, and its tasks transform some tiles twice.
-    transform = _TRANSFORM_COST * (1.5 if problem.direction == BACKWARD_WEIGHTS else 1)
+    transform = TRANSFORM_COST * (1.5 if problem.direction == BACKWARD_WEIGHTS else 1)
     return products + transform * tiles * points * (in_vectors + out_vectors)
 
 

@@ -108,7 +108,8 @@ class AttributesParams:
 
 @dataclass(frozen=True, kw_only=True)
 class ThreadGridParams:
-    """The threads form a grid with this many columns; see geometry/thread_grid.h."""
+    """The threads form a grid; see geometry/thread_grid.h."""
 
     column_parts: int
+    splits: int = 1  # of the reduction; the threads that remain share out the rows
     stealing: bool  # whether a thread that is done takes over a neighbour's work

@@ -22,6 +22,7 @@ class WinogradParams(KernelParams):
     tiles: WinogradTilesParams
     tile: TileParams  # the microkernel's
     grid: ThreadGridParams
+    by_points: bool  # whether all threads share each step of a block, which is then larger by their number
     packing: Packing
     block_panels: int
     chunk_words: int

@@ -6,20 +6,22 @@ from collections.abc import Iterable
 from tunery.native.params import KernelParams
 from tunery.native.params.channels import ChannelViewParams
 from tunery.native.plan import NativePlan
-from tunery.native.solver import Plan, thread_counts
+from tunery.native.solver import Plan, most_threads
 from tunery.native.solvers.walks import padding_walks, pointwise_params
 from tunery.primitives.layouts import CHANNELS_LAST, is_layout, parse_layout
 from tunery.primitives.problem import Problem
 from tunery.primitives.target import Target
 
-# Moving this much takes about as long as waking a thread that is spinning.
-_BYTES_PER_THREAD = 96 << 10
+# Moving this much takes about as long as waking a team that is spinning.
+_BYTES_FOR_A_TEAM = 192 << 10
+# The whole team wakes anyway, so each further thread needs less to be worth its cache misses.
+_BYTES_PER_THREAD = 32 << 10
 
 
 def default_threads(problem: Problem, target: Target, effort: float = 1) -> int:
     """`effort` is the kernel's time per byte, as a multiple of a copy's."""
-    worthwhile = problem.nbytes * effort / _BYTES_PER_THREAD
-    return max(count for count in thread_counts(target) if count == 1 or count <= worthwhile)
+    work = problem.nbytes * effort
+    return most_threads(target, work / _BYTES_PER_THREAD) if work >= _BYTES_FOR_A_TEAM else 1
 
 
 def sizes_up_to(sizes: Iterable[int], most: int) -> tuple[int, ...]:
