@@ -48,6 +48,7 @@ class BatchNormSolver(Solver[BatchNorm]):
     """`split` says what the threads share out: blocks of channels, or every channel's positions."""
 
     id = "batch_norm"
+    revision = 2
     problem_type = BatchNorm
 
     def space(self, problem: BatchNorm, target: Target) -> Space:

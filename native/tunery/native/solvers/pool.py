@@ -12,13 +12,14 @@ from tunery.primitives.pool import Pool
 from tunery.primitives.results import Config
 from tunery.primitives.target import Target
 
-_MOST_COLUMNS = 256
+_LEAST_COLUMNS, _MOST_COLUMNS = 4, 256
 
 
 class PoolSolver(Solver[Pool]):
     """A tile is `rows` rows of the output, for `channels` channels."""
 
     id = "pool"
+    revision = 2
     problem_type = Pool
 
     def space(self, problem: Pool, target: Target) -> Space:
@@ -52,9 +53,18 @@ class PoolSolver(Solver[Pool]):
             divisor=float(math.prod(problem.kernel)) if problem.algorithm == "avg_include_padding" else 0,
             tile_channels=int(config["channels"]),
             tile_rows=int(config["rows"]),
-            tile_columns=min(problem.output[-1], _MOST_COLUMNS),
+            tile_columns=_tile_columns(problem, config),
         )
         return padded_plan(problem, target, params)
+
+
+def _tile_columns(problem: Pool, config: Config) -> int:
+    """Whole rows, unless a large team would then have too few tiles to share evenly."""
+    threads, (depth, height, width) = int(config["threads"]), _axes(problem)
+    rows = problem.batch * problem.channels * depth.output * height.output
+    tiles = rows / (int(config["channels"]) * int(config["rows"]))
+    pieces = math.ceil(4 * threads / tiles) if threads > 2 else 1
+    return min(max(math.ceil(width.output / pieces), _LEAST_COLUMNS), width.output, _MOST_COLUMNS)
 
 
 def _view(problem: Pool) -> ChannelViewParams:
