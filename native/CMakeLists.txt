@@ -22,11 +22,17 @@ endif()
 # core/ and geometry/ are compiled once, and every other folder once per instruction set, each into its own namespace.
 file(GLOB core_sources CONFIGURE_DEPENDS src/core/*.cpp src/geometry/*.cpp)
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/*.cpp)
-list(REMOVE_ITEM kernel_sources ${core_sources})
+file(GLOB amx_sources CONFIGURE_DEPENDS src/amx/*.cpp)
+list(REMOVE_ITEM kernel_sources ${core_sources} ${amx_sources})
 
 set(isas portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND isas avx2 avx512)
+endif()
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64" AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # GCC would hoist a step's loads before it allocates registers, and then spill the sums.
+  set_source_files_properties(src/gemm/float_tiles.cpp src/gemm/integer_tiles.cpp
+                              PROPERTIES COMPILE_OPTIONS -fno-schedule-insns)
 endif()
 set(avx2_flags -mavx2 -mfma -mf16c -mbmi2)
 set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
@@ -35,6 +41,9 @@ set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 # oldest instruction set to the newest, without link-time optimization, makes that a copy that every caller can run.
 foreach(isa IN LISTS isas)
   add_library(${isa} OBJECT ${kernel_sources})
+  if(NOT isa STREQUAL portable)
+    target_sources(${isa} PRIVATE ${amx_sources})  # Under AVX2 only for the model of its instructions.
+  endif()
   target_compile_definitions(${isa} PRIVATE TUNERY_ISA=${isa})
   target_compile_options(${isa} PRIVATE ${${isa}_flags})
 endforeach()

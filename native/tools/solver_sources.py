@@ -28,7 +28,7 @@ class Sources:
         texts = {path.relative_to(root / "src").as_posix(): path.read_text() for path in root.glob("src/*/**/*.*")}
         self.cpp = {name: " ".join(filter(None, _CPP_TOKEN.findall(text))) for name, text in texts.items()}
         self._needs = {name: [each for each in _INCLUDE.findall(text) if each in texts] for name, text in texts.items()}
-        self._makers = {params: name for name, code in self.cpp.items() for params in _MAKES_KERNEL.findall(code)}
+        self._makers = {name: made for name, code in self.cpp.items() if (made := _MAKES_KERNEL.findall(code))}
         for name in texts:
             if name.endswith(".cpp") and (header := self._header_of(name)):
                 self._needs[header].append(name)
@@ -42,7 +42,7 @@ class Sources:
             if f"{module}.{name}" not in code:
                 code[f"{module}.{name}"], named = self._definition(module, name)
                 waiting += named
-                files += [self._makers[name]] if name in self._makers else []
+                files += [maker for maker, made in self._makers.items() if name in made]
         if files:
             code["CMakeLists.txt"] = " ".join(re.sub("#.*", "", (self._root / "CMakeLists.txt").read_text()).split())
         while files:
@@ -55,7 +55,7 @@ class Sources:
         """Its namesake, or else its nearest header in its folder: one that other folders include, if there is one."""
         if (namesake := source.removesuffix(".cpp") + ".h") in self.cpp:
             return namesake
-        if source in self._makers.values() or source.startswith("core/"):
+        if source in self._makers or source.startswith("core/"):
             return None
         folder = _folder_of(source)
         public = {each for name, needs in self._needs.items() if _folder_of(name) != folder for each in needs}

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import math
 import mmap
+import os
 import random
 
 import numpy as np
@@ -24,15 +25,21 @@ _mprotect = ctypes.CDLL(None, use_errno=True).mprotect
 _mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 
-def _target(isa):
-    lacks = pytest.mark.skipif(isa not in machine.supported_isas(), reason=f"this processor lacks {isa}")
-    return pytest.param(machine.local_target(_THREADS[isa], max_isa=isa), id=isa, marks=lacks)
+def target_for(isa):
+    return machine.local_target(_THREADS.get(isa, 3), max_isa=isa)
 
 
+def _param(isa):
+    lacks = pytest.mark.skipif(isa not in _ISAS, reason=f"this processor lacks {isa}")
+    return pytest.param(target_for(isa), id=isa, marks=lacks)
+
+
+# Under a cap, the tests run on that one class: `TUNERY_MAX_ISA=amx_model pytest tests/native`.
+_ISAS = [machine.local_hardware().isa] if os.environ.get("TUNERY_MAX_ISA") else machine.supported_isas()
 # For `pytest.mark.parametrize("target", TARGETS)`.
-TARGETS = [_target(isa) for isa in machine.ISAS]
+TARGETS = [_param(isa) for isa in dict.fromkeys([*_THREADS, *_ISAS])]
 # The same as plain targets, less those that this processor cannot run.
-SUPPORTED_TARGETS = [machine.local_target(_THREADS[isa], max_isa=isa) for isa in machine.supported_isas()]
+SUPPORTED_TARGETS = [target_for(isa) for isa in _ISAS]
 
 
 def guarded(spec, *, at_end=True):

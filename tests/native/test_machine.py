@@ -22,7 +22,7 @@ def test_each_cap_on_the_instruction_set_makes_a_class_of_its_own(monkeypatch):
 
 
 def test_a_cap_never_raises_the_instruction_set():
-    assert machine.local_hardware(list(machine.ISAS)[-1]).isa == machine.supported_isas()[-1]
+    assert machine.local_hardware("amx").isa == machine.supported_isas()[-1]
 
 
 def test_an_unknown_cap_is_refused(monkeypatch):

@@ -106,3 +106,14 @@ def test_what_packs_nothing_ahead_promises_nothing(line):
     (problem,) = parse(line)
     for solver in solvers_for(problem, BEST):
         assert solver.packing(problem, BEST, solver.default(problem, BEST)) is None
+
+
+@pytest.mark.parametrize("rows", [1, 7, 300])
+def test_a_large_team_stays_busy_with_any_packing(rows):
+    (problem,) = parse(f"--matmul {rows}x4096:4096x2048")
+    target, default = replace(BEST, threads=64), Direct().default(problem, replace(BEST, threads=64))
+    for tile in Direct().space(problem, target)["tile"]:
+        packing = Direct().packing(problem, target, {**default, "tile": tile})
+        config = Direct().with_packing(problem, target, default, packing)
+        Direct().validate(problem, target, config)
+        assert Direct().plan(problem, target, config).busy_threads > 0.8 * 64, config

@@ -27,7 +27,7 @@ def test_each_solver_is_as_it_was_recorded(today):
 def test_every_file_of_a_kernel_counts_for_some_solver(today):
     sources = Sources(ROOT)
     covered = {name for solver in today for name in sources.of(type(all_solvers()[solver]))}
-    of_no_solver = {"compressed/quantizer.cpp", "gemm/peak.cpp", "isa/registry.cpp", "params/kernels.h"}
+    of_no_solver = {"compressed/quantizer.cpp", "amx/peak.cpp", "gemm/peak.cpp", "isa/registry.cpp", "params/kernels.h"}
     assert {name for name in sources.cpp.keys() - covered if not name.startswith("core/")} <= of_no_solver
 
 

@@ -55,7 +55,9 @@ class Direct : public Kernel {
   void pack(Addresses tensors, char* packed) const override { panels_.pack_ahead(tensors, packed); }
 
   void run(Addresses tensors, const char* packed, char* scratch) const override {
-    const Index zero_point = dot_ == Dot::u8s8 ? unsigned_zero_point(conv_.src, src_zero_points_, tensors) : 0;
+    const Index zero_point =
+        dot_ == Dot::u8s8 ? unsigned_zero_point(conv_.src, src_zero_points_, tensors) - microkernel_.source_offset()
+                          : 0;
     char* const shared = scratch + threads_.scratch_bytes(layout_.size());
     const auto start = [=](char* own) { return Worker{tensors, own, shared, zero_point, {packed, own + panels_at_}}; };
     threads_.run(scratch, layout_.size(), start, [this](Worker& worker, const ThreadGrid::Share& own, Index item) {

@@ -1,4 +1,4 @@
-// VNNI multiplies the source as it is stored (s8 plus 128), so its zero point is taken out of the sums instead.
+// Quads of bytes hold the source as it is stored (s8 plus 128), so its zero point is taken out of the sums instead.
 #pragma once
 
 #include "gemm/microkernel.h"
@@ -14,7 +14,7 @@ inline Index unsigned_zero_point(const View& src, const std::optional<Coefficien
 // Writes what each column's sum must start from: -zero_point times the weights that the strip's segments meet, which a
 // row of ones adds up. So padding, which meets no weights, needs no case of its own.
 inline void compensate(const Microkernel& microkernel, const Strip& strip, Index columns, Index zero_point, char* to) {
-  const std::uint32_t ones = 0x01010101;
+  const std::uint32_t ones = 0x01010101u * (1 + microkernel.source_offset());
   const Row row{};
   Segment segment;
   Strip sums{reinterpret_cast<const char*>(&ones), strip.b, 0, strip.b_step, &segment, &segment + 1};

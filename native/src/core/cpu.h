@@ -6,8 +6,8 @@
 
 namespace tunery {
 
-// Oldest first: portable, avx2, avx512_core, avx512_vnni, avx512 (which adds BF16). The last three share one build,
-// where the VNNI and BF16 instructions are inline assembly that only the matching level reaches.
+// By their names in machine.py's table. Several share one build, where an extension's instructions are inline assembly
+// that only the matching name reaches.
 std::vector<std::string> supported_isas();
 
 // Whether f32 can be rounded to bf16 in one instruction. The emulation gives the same bits.

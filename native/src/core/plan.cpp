@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <sstream>
 
-#include "core/cpu.h"
+#include "core/builds.h"
 #include "params/kernels.h"
 
 namespace py = pybind11;
@@ -28,10 +28,9 @@ MakeKernel make_any_kernel;
 namespace {
 
 MakeKernel* maker_for(const std::string& isa) {
-  const auto isas = supported_isas();
-  if (!std::count(isas.begin(), isas.end(), isa)) throw std::invalid_argument("this processor cannot run " + isa);
+  const std::string build = build_of(isa);
 #ifdef __x86_64__
-  if (isa != "portable") return isa == "avx2" ? avx2::make_any_kernel : avx512::make_any_kernel;
+  if (build != "portable") return build == "avx2" ? avx2::make_any_kernel : avx512::make_any_kernel;
 #endif
   return portable::make_any_kernel;
 }

@@ -15,8 +15,6 @@ namespace tunery::TUNERY_ISA {
 constexpr int kMaxVectors = kRegisters == 32 ? 4 : 3;
 constexpr int kMaxRows = 8;
 constexpr int max_rows(int vectors) { return std::min(kMaxRows, kRegisters * 3 / 4 / vectors); }
-// Splitting takes twice the registers for the operands, so it cuts a config's tile into lower ones.
-constexpr int max_rows(int vectors, Dot dot) { return dot == Dot::split ? kRegisters / 8 : max_rows(vectors); }
 
 // Pads a pitch, in floats, to an odd number of cache lines, so that a walk with that pitch visits every cache set.
 constexpr Index odd_lines(Index floats) { return (ceil_div(floats, 16) | 1) * 16; }
@@ -53,26 +51,34 @@ struct Strip {
 
 // Runs `tiles` tiles, on the rows from rows[first] on.
 using TileFunction = void (*)(Strip& strip, const Row* rows, Index first, Index tiles);
-using TileTable = std::array<std::array<TileFunction, kMaxRows>, kMaxVectors>;
 
-template <Dot D>
-const TileTable& dense_tiles();
-// Depthwise: each lane of A meets the same lane of B, instead of one word of A meeting all of them.
-const TileTable& diagonal_tiles();
+// Of one instruction. One that needs more registers for its operands cuts a config's tile into lower ones.
+struct Tiles {
+  TileFunction by_shape[kMaxVectors][kMaxRows];
+  int most_rows[kMaxVectors];
+};
+
+// Each throws unless this build has that instruction.
+const Tiles& float_tiles(const std::string& dot);
+const Tiles& integer_tiles(const std::string& dot);
+const Tiles& diagonal_tiles();
 
 class Microkernel {
  public:
   Microkernel(const TileParams& tile, Dot dot, bool diagonal)
-      : table_(diagonal ? diagonal_tiles()
-                        : with_dot(dot, [](auto d) -> const TileTable& { return dense_tiles<decltype(d)::value>(); })),
-        dot_(dot),
+      : tiles_(diagonal          ? diagonal_tiles()
+               : is_integer(dot) ? integer_tiles(tile.dot)
+                                 : float_tiles(tile.dot)),
         rows_(int(tile.rows)),
-        vectors_(int(tile.vectors)) {
+        vectors_(int(tile.vectors)),
+        source_offset_(tile.dot == "sdot" ? 128 : 0) {
     if (vectors_ < 1 || vectors_ > kMaxVectors || rows_ < 1 || rows_ > max_rows(vectors_))
       throw std::invalid_argument("no such register tile");
-    rows_ = std::min(rows_, max_rows(vectors_, dot));
+    rows_ = std::min(rows_, tiles_.most_rows[vectors_ - 1]);
   }
 
+  // What the instruction takes off each byte of A.
+  int source_offset() const { return source_offset_; }
   // Columns in a full panel.
   Index width() const { return vectors_ * kLanes; }
   Index tiles(Index rows) const { return ceil_div(rows, rows_); }
@@ -81,16 +87,15 @@ class Microkernel {
   void run(Strip& strip, Index columns, const Row* rows, Index first, Index count) const {
     const int vectors = int(ceil_div(columns, kLanes));
     strip.last_lanes = int(columns - (vectors - 1) * kLanes);
-    const std::uint32_t most = vectors == vectors_ ? rows_ : max_rows(vectors, dot_), all = std::uint32_t(count);
+    const std::uint32_t most = vectors == vectors_ ? rows_ : tiles_.most_rows[vectors - 1], all = std::uint32_t(count);
     const std::uint32_t tiles = (all + most - 1) / most, height = all / tiles, taller = all % tiles;
-    if (taller) table_[vectors - 1][height](strip, rows, first, taller);
-    table_[vectors - 1][height - 1](strip, rows, first + taller * (height + 1), tiles - taller);
+    if (taller) tiles_.by_shape[vectors - 1][height](strip, rows, first, taller);
+    tiles_.by_shape[vectors - 1][height - 1](strip, rows, first + taller * (height + 1), tiles - taller);
   }
 
  private:
-  const TileTable& table_;
-  Dot dot_;
-  int rows_, vectors_;
+  const Tiles& tiles_;
+  int rows_, vectors_, source_offset_;
 };
 
 }  // namespace tunery::TUNERY_ISA

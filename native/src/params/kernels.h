@@ -4,8 +4,10 @@
 
 #include <variant>
 
+#include "params/amx.h"
 #include "params/attention.h"
 #include "params/binary.h"
+#include "params/byte_pairs.h"
 #include "params/compressed.h"
 #include "params/depthwise.h"
 #include "params/direct.h"
@@ -24,11 +26,16 @@ namespace tunery {
 
 struct AnyKernelParams {
   std::variant<
+      AmxParams,
+      AmxGradientParams,
+      AmxWinogradParams,
+      AmxPeakParams,
       AttentionPanelsParams,
       AttentionRowsParams,
       RotaryParams,
       AppendParams,
       BinaryParams,
+      BytePairsParams,
       CompressedParams,
       QuantizerParams,
       DepthwiseParams,
@@ -51,11 +58,16 @@ struct AnyKernelParams {
 };
 
 constexpr const char* kKernelParamsNames =
+    "AmxParams "
+    "AmxGradientParams "
+    "AmxWinogradParams "
+    "AmxPeakParams "
     "AttentionPanelsParams "
     "AttentionRowsParams "
     "RotaryParams "
     "AppendParams "
     "BinaryParams "
+    "BytePairsParams "
     "CompressedParams "
     "QuantizerParams "
     "DepthwiseParams "

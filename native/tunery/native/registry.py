@@ -5,6 +5,9 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from tunery.native import _core
+from tunery.native.contraction.amx import Amx
+from tunery.native.contraction.amx_gradient import AmxGradient
+from tunery.native.contraction.amx_winograd import AmxWinograd
 from tunery.native.contraction.compressed import Compressed
 from tunery.native.contraction.depthwise import Depthwise
 from tunery.native.contraction.direct import Direct
@@ -125,6 +128,7 @@ def _applies(solver: Solver[Any], problem: Problem, target: Target) -> bool:
 
 # Solvers that multiply by weights.
 register(Direct(), Depthwise(), DirectGradient(), Winograd(), WinogradGradient())
+register(Amx(), AmxGradient(), AmxWinograd())
 register(Compressed())
 
 # Solvers that stream memory.

@@ -74,3 +74,9 @@ def permits_bf16(problem: Contraction) -> bool:
 def float_dots(problem: Contraction, target: Target) -> tuple[str, ...]:
     """The products that may run a floating-point problem, the fastest first."""
     return ("bf16", "f32") if permits_bf16(problem) and "bf16" in isa_of(target).dots else ("f32",)
+
+
+def stays_in_bytes(problem: Contraction) -> bool:
+    """Products of bytes can make up for one zero point of the source. Any others are subtracted into 16 bits."""
+    src = find_quantization(problem.zero_points, "src")
+    return not find_quantization(problem.zero_points, "weights") and not (src and src.mask)

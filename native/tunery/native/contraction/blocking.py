@@ -13,7 +13,8 @@ from tunery.native.solver import most_threads, thread_counts
 from tunery.primitives.results import Config
 from tunery.primitives.target import Target
 
-ELEMENTS_PER_WORD = {"f32": 1, "split": 2, "bf16": 2, "s16": 2, "u8s8": 4}
+QUAD_DOTS = ("usmmla", "sdot", "u8s8", "u8s7")  # the instructions on bytes, the fastest first
+ELEMENTS_PER_WORD = {"f32": 1, "split": 2, "bf16": 2, "bfmmla": 2, "s16": 2} | dict.fromkeys(QUAD_DOTS, 4)
 
 # Rows x vectors, within the limits of gemm/microkernel.h. The widest comes first.
 _TILES = {32: ("6x4", "5x4", "8x3", "6x3", "8x2", "8x1"), 16: ("4x3", "6x2", "5x2", "8x1")}
@@ -49,7 +50,9 @@ def tile_choices(target: Target, columns: int) -> tuple[str, ...]:
     isa = isa_of(target)
     needed = ceil_div(columns, isa.lanes)
     least = 1 if needed <= 4 else 2
-    return tuple(tile for tile in _TILES[isa.registers] if least <= parse_tile(tile)[1] <= needed)
+    # Stored configs name the tiles that Arm had on half of its registers.
+    tiles = dict.fromkeys(_TILES[isa.registers] + (_TILES[16] if isa.family == "portable" else ()))
+    return tuple(tile for tile in tiles if least <= parse_tile(tile)[1] <= needed)
 
 
 def busiest_vectors(target: Target, columns: int, tile: str, column_parts: int) -> float:

@@ -6,14 +6,22 @@ from collections.abc import Hashable, Sequence
 from typing import ClassVar
 
 from tunery.native.contraction import blocking
-from tunery.native.contraction.base import ContractionSolver, float_dots, is_depthwise, permits_bf16, usual_form
-from tunery.native.contraction.blocking import ELEMENTS_PER_WORD, ceil_div, ladder
+from tunery.native.contraction.base import (
+    ContractionSolver,
+    float_dots,
+    is_depthwise,
+    permits_bf16,
+    stays_in_bytes,
+    usual_form,
+)
+from tunery.native.contraction.blocking import ELEMENTS_PER_WORD, QUAD_DOTS, ceil_div, ladder
 from tunery.native.contraction.direct_grids import Grid, ranked_grids, split_choices
 from tunery.native.contraction.form import SRC, WEIGHTS, Form
 from tunery.native.contraction.layouts import has_few_channels, layout_choices
 from tunery.native.contraction.lowering import lower
 from tunery.native.contraction.plan import ContractionPlan, attributes_params, find_quantization
 from tunery.native.machine import isa_of
+from tunery.native.params.byte_pairs import BytePairsParams
 from tunery.native.params.convolution import Packing
 from tunery.native.params.direct import DirectParams, PanelsParams, Prefetch, SpreadParams, StagingParams, UnfoldParams
 from tunery.native.plan import slots
@@ -28,7 +36,7 @@ _ROWS = (12, 24, 48, 72, 108, 144, 216, 324, 480, 960)
 _PANELS = (1, 2, 4, 8, 16, 64)
 _DEPTHS = (64, 128, 192, 256, 512, 1024)  # in words; the last bounds how long a rounding error can grow
 _FEW_ROWS = 16
-_STORED_AS = {"f32": "f32", "split": "bf16", "bf16": "bf16", "u8s8": "u8"}
+_STORED_AS = {"f32": "f32", "split": "bf16", "bf16": "bf16", "bfmmla": "bf16"} | dict.fromkeys(QUAD_DOTS, "u8")
 
 
 class Direct(ContractionSolver):
@@ -61,6 +69,8 @@ class Direct(ContractionSolver):
         form = _form(problem, target, str(config["layout"]))
         if config["staging"] == "unfolded" and not form.can_unfold():
             return "only a channels-last source can be unfolded"
+        if config["staging"] == "unfolded" and not _is_paddable(problem, str(config["dot"])):
+            return "unfolded bytes cannot be padded with a zero point"
         if config["packing"] == "none" and (config["dot"] != "f32" or "none" not in _packings(problem, form)):
             return "only a matrix of f32 weights can be read in place"
         splits = int(self.completed(config)["splits"])
@@ -126,60 +136,83 @@ class Direct(ContractionSolver):
         form = _form(problem, target, layout)
         form = form.unfolded() if config["staging"] == "unfolded" else form
         vectors = blocking.parse_tile(config["tile"])[1]
-        return self.describe_packing(problem, target, layout, form, config["dot"], vectors, config["weights_padding"])
+        order = config["dot"], _weights_decide(problem, target, config), vectors, config["weights_padding"]
+        return self.describe_packing(problem, target, layout, form, *order)
+
+    def with_packing(self, problem: Contraction, target: Target, config: Config, packing: Hashable) -> Config:
+        """Wider panels are fewer, and may no longer go round the columns of the thread grid. Then that changes too."""
+        kept = super().with_packing(problem, target, config, packing)
+        if kept["tile"] == config.get("tile"):
+            return kept
+        form, tile = _form(problem, target), str(kept["tile"])
+        panels = ceil_div(form.out_channels, blocking.parse_tile(tile)[1] * isa_of(target).lanes)
+        if blocking.imbalance(panels, int(kept["column_parts"])) < 1.1:
+            return kept
+        splits = tuple(map(int, self.space(problem, target)["splits"]))
+        grid = ranked_grids(form, target, _words(form, str(kept["dot"])), int(kept["threads"]), splits, tile)[0]
+        return {**kept, "column_parts": grid.column_parts, "splits": grid.splits}
 
     def plan(self, problem: Contraction, target: Target, config: Config) -> Plan:
-        layout, dot = str(config["layout"]), str(config["dot"])
-        form = _form(problem, target, layout)
-        threads = int(config["threads"])
-        grid = blocking.grid_params(config, _instructions(form, dot, isa_of(target).lanes))
-        row_parts = threads // (grid.column_parts * grid.splits)
-        unfold = None
-        if config["staging"] == "unfolded":
-            width = form.axes[-1]
-            unfold = UnfoldParams(
-                leading_padding=width.padding * form.in_channels, row_length=width.input * form.in_channels
-            )
-            form = form.unfolded()
-        position_bytes = 4 * ceil_div(form.in_channels, ELEMENTS_PER_WORD[dot])
-        # Rows that lie a multiple of 1 KiB apart would crowd into a few cache sets.
-        crowded = position_bytes % 1024 == 0 and form.axes[-1].kernel == 1 and not form.depthwise
-        params = DirectParams(
-            threads=threads,
-            convolution=form.params(slots(problem)),
-            attributes=attributes_params(problem, form, integer_sums=dot in ("s16", "u8s8")),
-            tile=blocking.tile_params(config, dot),
-            grid=grid,
-            box=blocking.box_extent(form.outputs, int(config["rows"]), row_parts, form.matrices),
-            panels=PanelsParams(
-                packing=Packing[str(config["packing"])],
-                per_block=int(config["panels"]),
-                padding_lines=int(config["weights_padding"]),
-            ),
-            chunk_words=blocking.even_piece(ceil_div(_words(form, dot), grid.splits), int(config["depth"])),
-            rows_outer=config["outer"] == "rows",
-            staged=config["staging"] != "if_needed" or not _readable_in_place(problem, form, dot),
-            staging=StagingParams(padding_lines=int(crowded), unfold=unfold, spread=_spread(problem, form)),
-            prefetch=Prefetch[str(config["prefetch"])],
+        layout, params = str(config["layout"]), _params(problem, target, config)
+        if not _weights_decide(problem, target, config):
+            return ContractionPlan(problem, target, layout, params)
+        narrow = _params(problem, target, {**config, "dot": "u8s7"})
+        return ContractionPlan(
+            problem, target, layout, BytePairsParams(threads=params.threads, narrow=narrow, wide=params)
         )
-        return ContractionPlan(problem, target, layout, params)
+
+
+def _params(problem: Contraction, target: Target, config: Config) -> DirectParams:
+    layout, dot = str(config["layout"]), str(config["dot"])
+    form = _form(problem, target, layout)
+    threads = int(config["threads"])
+    grid = blocking.grid_params(config, _instructions(form, dot, isa_of(target).lanes))
+    row_parts = threads // (grid.column_parts * grid.splits)
+    unfold = None
+    if config["staging"] == "unfolded":
+        width = form.axes[-1]
+        unfold = UnfoldParams(
+            leading_padding=width.padding * form.in_channels, row_length=width.input * form.in_channels
+        )
+        form = form.unfolded()
+    position_bytes = 4 * ceil_div(form.in_channels, ELEMENTS_PER_WORD[dot])
+    # Rows that lie a multiple of 1 KiB apart would crowd into a few cache sets.
+    crowded = position_bytes % 1024 == 0 and form.axes[-1].kernel == 1 and not form.depthwise
+    return DirectParams(
+        threads=threads,
+        convolution=form.params(slots(problem)),
+        attributes=attributes_params(problem, form, integer_sums=dot == "s16" or dot in QUAD_DOTS),
+        tile=blocking.tile_params(config, dot),
+        grid=grid,
+        box=blocking.box_extent(form.outputs, int(config["rows"]), row_parts, form.matrices),
+        panels=PanelsParams(
+            packing=Packing[str(config["packing"])],
+            per_block=int(config["panels"]),
+            padding_lines=int(config["weights_padding"]),
+        ),
+        chunk_words=blocking.even_piece(ceil_div(_words(form, dot), grid.splits), int(config["depth"])),
+        rows_outer=config["outer"] == "rows",
+        staged=config["staging"] != "if_needed" or not _readable_in_place(problem, form, dot),
+        staging=StagingParams(padding_lines=int(crowded), unfold=unfold, spread=_spread(problem, form)),
+        prefetch=Prefetch[str(config["prefetch"])],
+    )
 
 
 @functools.lru_cache(maxsize=64)
 def _space(problem: Contraction, target: Target) -> Space:
     form, dots = _form(problem, target), _dots(problem, target)
     panels = ceil_div(form.out_channels, isa_of(target).lanes * 2)
-    several_panels = panels > 1
+    several_panels, words = panels > 1, max(_words(form, dot) for dot in dots)
     return {
         "tile": blocking.tile_choices(target, form.out_channels),
         "rows": ladder(_ROWS, math.prod(form.outputs)),
         "panels": ladder(_PANELS, panels),
-        "depth": ladder(_DEPTHS, _words(form, dots[0])),
+        "depth": ladder(_DEPTHS, words),
         "outer": ("rows", "columns")[: 1 + several_panels],
         "threads": thread_counts(target),
         "column_parts": blocking.part_choices(target),
-        "splits": split_choices(form, target, _words(form, dots[0])),
-        "staging": _stagings(problem, form, dots[0]),
+        "splits": split_choices(form, target, words),
+        "staging": tuple(dict.fromkeys(staging for dot in dots for staging in _stagings(problem, form, dot))),
         "packing": _packings(problem, form),
         "weights_padding": (0, 1, 4)[: 1 + 2 * several_panels],
         "prefetch": ("none", "weights", "source"),
@@ -213,10 +246,16 @@ def _dots(problem: Contraction, target: Target) -> tuple[str, ...]:
         return ("f32",)
     if not problem.is_integer:
         return _float_dots(problem, target)
-    # VNNI can make up for one zero point of the source. Any others are subtracted into 16 bits.
-    src = find_quantization(problem.zero_points, "src")
-    simple = not find_quantization(problem.zero_points, "weights") and not (src and src.mask)
-    return ("u8s8",) if simple and "u8s8" in isa_of(target).dots else ("s16",)
+    isa = isa_of(target)
+    quads = tuple(dot for dot in QUAD_DOTS if dot in isa.dots and dot != "u8s7" and stays_in_bytes(problem))
+    # Where quads came with an extension of the class, stored configs name s16.
+    return quads if quads and isa.lanes == 16 else (*quads, "s16")
+
+
+def _weights_decide(problem: Contraction, target: Target, config: Config) -> bool:
+    """Whether packing may find that the weights suit u8s7, which then runs in place of s16."""
+    offered = config["dot"] == "s16" and config["packing"] == "ahead" and "u8s7" in isa_of(target).dots
+    return offered and stays_in_bytes(problem) and (config["staging"] != "unfolded" or _is_paddable(problem, "u8s7"))
 
 
 def _float_dots(problem: Contraction, target: Target) -> tuple[str, ...]:
@@ -225,9 +264,11 @@ def _float_dots(problem: Contraction, target: Target) -> tuple[str, ...]:
     Many rows are faster in f32, but may have to share the packed weights of few.
     """
     dots, rows = float_dots(problem, target), math.prod(_form(problem, target).outputs)
-    if "bf16" in dots or not permits_bf16(problem) or problem.weights_layout != ANY:
+    if "bf16" in dots or not permits_bf16(problem):
         return dots
-    return ("split", *dots) if rows <= isa_of(target).registers // 8 else (*dots, "split")
+    if problem.weights_layout == ANY:
+        dots = ("split", *dots) if rows <= isa_of(target).registers // 8 else (*dots, "split")
+    return ("bfmmla", *dots) if "bfmmla" in isa_of(target).dots else dots
 
 
 def _words(form: Form, dot: str) -> int:
@@ -248,14 +289,19 @@ def _readable_in_place(problem: Contraction, form: Form, dot: str) -> bool:
     return form.channels_adjacent(SRC) and form.operands[SRC].type == _STORED_AS.get(dot) and whole_words
 
 
+def _is_paddable(problem: Contraction, dot: str) -> bool:
+    """In bytes, padding would have to hold the zero point, which need not fit one."""
+    zero_point = find_quantization(problem.zero_points, "src")
+    return not zero_point or (dot == "s16" and not zero_point.mask)
+
+
 def _stagings(problem: Contraction, form: Form, dot: str) -> tuple[str, ...]:
     if _readable_in_place(problem, form, dot):
         return ("if_needed", "always")
-    # Under VNNI, padding would have to hold the zero point, which need not fit a byte.
-    zero_point = find_quantization(problem.zero_points, "src")
-    paddable = not zero_point or (dot == "s16" and not zero_point.mask)
     wasteful = has_few_channels(problem) and form.in_channels % ELEMENTS_PER_WORD[dot] != 0
-    return ("unfolded", "if_needed") if wasteful and paddable and form.can_unfold() else ("if_needed",)
+    return (
+        ("unfolded", "if_needed") if wasteful and _is_paddable(problem, dot) and form.can_unfold() else ("if_needed",)
+    )
 
 
 def _usual_packing(form: Form, dot: str) -> str:

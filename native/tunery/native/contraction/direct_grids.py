@@ -29,8 +29,13 @@ def split_choices(form: Form, target: Target, words: int) -> tuple[int, ...]:
     return tuple(splits for splits in blocking.part_choices(target) if splits == 1 or splits <= most)
 
 
-def ranked_grids(form: Form, target: Target, words: int, threads: int, splits: tuple[int, ...]) -> list[Grid]:
-    """Every grid of that many threads, the one expected to be fastest first. A row's sum has `words` steps."""
+def ranked_grids(
+    form: Form, target: Target, words: int, threads: int, splits: tuple[int, ...], tile: str | None = None
+) -> list[Grid]:
+    """Every grid of that many threads, the one expected to be fastest first.
+
+    A row's sum has `words` steps. Without a `tile`, each grid gets the one that suits it.
+    """
     grids = [
         Grid(threads // (column_parts * split_count), column_parts, split_count)
         for split_count in splits
@@ -38,7 +43,7 @@ def ranked_grids(form: Form, target: Target, words: int, threads: int, splits: t
         if threads % (column_parts * split_count) == 0
     ]
     own_rows = {parts: _busiest_rows(form, parts) for parts in {grid.row_parts for grid in grids}}
-    return sorted(grids, key=lambda grid: _cost(form, target, words, grid, own_rows[grid.row_parts]))
+    return sorted(grids, key=lambda grid: _cost(form, target, words, grid, own_rows[grid.row_parts], tile))
 
 
 def _busiest_rows(form: Form, row_parts: int) -> float:
@@ -49,10 +54,10 @@ def _busiest_rows(form: Form, row_parts: int) -> float:
     return all_rows * own_boxes / boxes if row_parts <= 2 < boxes else min(own_boxes * math.prod(box), all_rows)
 
 
-def _cost(form: Form, target: Target, words: int, grid: Grid, rows: float) -> float:
+def _cost(form: Form, target: Target, words: int, grid: Grid, rows: float, tile: str | None) -> float:
     """Of the busiest thread, which has that many rows, in multiply-add instructions."""
     isa = isa_of(target)
-    tile = blocking.default_tile(target, form.out_channels, grid.column_parts)
+    tile = tile or blocking.default_tile(target, form.out_channels, grid.column_parts)
     vectors = blocking.busiest_vectors(target, form.out_channels, tile, grid.column_parts)
     own_words = ceil_div(words, grid.splits)
     multiplying = rows * vectors * own_words
