@@ -49,7 +49,7 @@ def test_the_speed_suite_keeps_64_threads_busy(target, shared):
         "--matmul --dt=u8:s8:u8 77x1024:1024x4096",
         "--matmul --stag=abc --wtag=abc --dtag=abc 12x384x64:12x64x384",
         f"--conv {NHWC} mb1ic512ih7oc512kh3ph1",
-        f"--conv {NHWC} mb1ic96ih35oc96kh3ph1",
+        f"--conv {NHWC} mb4ic96ih35oc96kh3ph1",
         f"--conv {NHWC} --alg=direct mb1ic320ih17oc384kh3ph1",
         f"--conv {NHWC} --dir=BWD_D mb8ic128ih28oc128kh3ph1",
         f"--conv {NHWC} --dir=BWD_W mb16ic256ih14oc256kh3ph1",

@@ -204,10 +204,12 @@ class WinogradForward : public Kernel {
                     });
   }
 
-  // Calls body(point, panel, tiles). It cuts between register tiles, since a lower one would take almost as long.
+  // Calls body(point, panel, tiles). It cuts between register tiles, since lower ones are slower, unless those are too
+  // few to come out even.
   template <class Body>
   void for_each_product(int part, Index tiles, const Body& body) const {
-    const Index pieces = microkernel_.tiles(tiles);
+    const Index register_tiles = microkernel_.tiles(tiles);
+    const Index pieces = points_ * panels_ * register_tiles >= 8 * threads() ? register_tiles : tiles;
     for_each_row_of(share(points_ * panels_ * pieces, threads(), part), pieces, [&](Index matrix, Range some) {
       body(matrix / panels_, matrix % panels_, Range{some.begin * tiles / pieces, some.end * tiles / pieces});
     });
