@@ -11,7 +11,7 @@ OLDEST := import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["
 	print(*(need.replace(">=", "==") for need in project["dependencies"] + extras), sep="\n")
 NATIVE := $(shell find native/src -name '*.cpp' -o -name '*.h')
 
-.PHONY: install demo benchmark-gpu test test-oldest bench lint format clean
+.PHONY: install demo benchmark-gpu benchmark-server test test-oldest bench lint format clean
 
 install: $(VENV)/tunery.stamp
 	@$(BIN)/python -m compileall -q client native proto server store workers
@@ -22,6 +22,11 @@ demo: install
 benchmark-gpu: install
 	$(PIP) install --no-build-isolation --config-settings=build-dir=build/dev --editable '.[gpu]'
 	$(BIN)/python -m benchmarks.gpu
+
+# Under 10 minutes once installed, on an idle machine. For example: make benchmark-server BENCH_ARGS=--threads=32
+benchmark-server: install
+	$(PIP) install --no-build-isolation --config-settings=build-dir=build/dev --editable '.[torch]'
+	$(BIN)/python -m benchmarks.server $(BENCH_ARGS)
 
 test: install $(VENV)/tools.stamp
 	$(BIN)/python -m pytest -n auto $(PYTEST_ARGS)

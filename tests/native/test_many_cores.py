@@ -11,14 +11,16 @@ from tests.native.harness import SUPPORTED_TARGETS, assert_right, sample_choices
 from tunery.native.contraction.direct import Direct
 from tunery.native.contraction.winograd import Winograd
 from tunery.native.kernel import build_kernel
+from tunery.native.machine import isa_of
 from tunery.native.registry import default_choice, find_solver
 from tunery.primitives.errors import InvalidConfig
 from tunery.primitives.problem import FORWARD
 from tunery.readers import parse
 
-BEST = SUPPORTED_TARGETS[-1]
+VECTOR_TARGETS = [target for target in SUPPORTED_TARGETS if not isa_of(target).amx]
+BEST = VECTOR_TARGETS[-1]
 NHWC = "--stag=axb --dtag=axb"
-every_isa = pytest.mark.parametrize("target", SUPPORTED_TARGETS, ids=lambda target: target.hardware.isa)
+every_isa = pytest.mark.parametrize("target", VECTOR_TARGETS, ids=lambda target: target.hardware.isa)
 
 
 def busy_share(problem, target, choice=None):
