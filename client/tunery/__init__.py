@@ -8,6 +8,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 _EXPORTS = {
+    "autotuning.functions": ("tunable",),
+    "autotuning.triton_kernels": ("autotune", "patch_triton"),
     "client.bundle": ("read_bundle", "write_bundle"),
     "client.client": ("Client",),
     "client.errors": ("InvalidBundle", "Refused", "ServiceWarning", "Timeout", "TuningFailed", "Unavailable"),
@@ -38,6 +40,9 @@ _EXPORTS = {
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 
 if TYPE_CHECKING:
+    from tunery.autotuning.functions import tunable as tunable
+    from tunery.autotuning.triton_kernels import autotune as autotune
+    from tunery.autotuning.triton_kernels import patch_triton as patch_triton
     from tunery.client.bundle import read_bundle as read_bundle
     from tunery.client.bundle import write_bundle as write_bundle
     from tunery.client.client import Client as Client

@@ -17,6 +17,7 @@ from tunery.primitives.errors import Error
 from tunery.primitives.problem import Problem
 from tunery.primitives.results import Answer
 from tunery.primitives.target import Hardware, Target, Toolchain
+from tunery.primitives.user_kernel import UserKernel
 from tunery.primitives.wire.fields import one_line
 from tunery.readers import parse
 from tunery.reports.records import answer_record
@@ -114,6 +115,8 @@ def _answer(record: Mapping[str, Any], target: Target) -> Answer:
 def _problem(descriptor: str) -> Problem:
     if stray := re.search(r"[^ -~]|\\", descriptor):
         raise ValueError(f"a problem is one line of plain text, but this one holds {stray[0]!r}")
+    if kernel := UserKernel.parse(descriptor):
+        return kernel
     if "batch" in re.sub(r"\W", "", descriptor.lower()):
         raise ValueError("a problem cannot include files with --batch")
     workload = parse(descriptor)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from tunery.native.registry import default_choice, find_solver, is_current
 from tunery.primitives import wire
 from tunery.primitives.builds import Build
-from tunery.primitives.errors import Error, InvalidConfig
+from tunery.primitives.errors import Error, InvalidConfig, Unsupported
 from tunery.primitives.problem import Problem
 from tunery.primitives.results import Answer, Choice
 from tunery.primitives.target import Target
@@ -15,6 +15,8 @@ from tunery.proto import tuning_pb2
 
 def choose(problem: Problem, target: Target, build: Build, offers: Iterable[tuning_pb2.Candidate]) -> Answer:
     """The first candidate that is exact, else the first that a local solver accepts, else the default."""
+    if not problem.has_solvers:
+        return _stored(problem, target, offers)
     first = None
     for candidate in offers:
         if first and candidate.match == tuning_pb2.MATCH_NEAREST:
@@ -27,6 +29,14 @@ def choose(problem: Problem, target: Target, build: Build, offers: Iterable[tuni
             return answer
         first = first or answer
     return first or _unmeasured(problem, target, "default", default_choice(problem, target))
+
+
+def _stored(problem: Problem, target: Target, offers: Iterable[tuning_pb2.Candidate]) -> Answer:
+    """Without the kernel's code there is no default, and no telling whether a neighbour's config suits it."""
+    for candidate in offers:
+        if candidate.match != tuning_pb2.MATCH_NEAREST:
+            return wire.answer_from_proto(candidate.winner, problem, target)
+    raise Unsupported(f"no winner is stored for {problem} on {target.name}; calling the kernel tunes it")
 
 
 def _accept(problem: Problem, target: Target, build: Build, candidate: tuning_pb2.Candidate) -> Answer:

@@ -25,6 +25,7 @@ from tunery.native.machine import local_target
 from tunery.native.plugins import BrokenPlugin, load_plugins
 from tunery.native.registry import is_current, local_build
 from tunery.primitives import checks, wire
+from tunery.primitives.builds import Build
 from tunery.primitives.problem import Problem
 from tunery.primitives.results import Answer, Trial
 from tunery.primitives.target import Target
@@ -67,8 +68,8 @@ class Client:
         self.server = server if isinstance(server, str) else None
         token, ca_file = token or os.environ.get("TUNERY_TOKEN"), ca_file or os.environ.get("TUNERY_CA_FILE")
         self._connection = Connection(Endpoint(server, token, ca_file) if isinstance(server, str) else server)
-        source = self._source(requests.checked_seconds("timeout", timeout), tune_misses)
-        self._lookups = Lookups(source, self.target, self._build)
+        self._timeout = requests.checked_seconds("timeout", timeout)
+        self._lookups = Lookups(self._source(self.target, self._build, tune_misses), self.target, self._build)
 
     def __enter__(self) -> Self:
         return self
@@ -187,13 +188,13 @@ class Client:
             return replace(answer, match="exact")
         return answer
 
-    def _source(self, timeout: float, tune_misses: bool) -> CandidateSource:
+    def _source(self, target: Target, build: Build, tune_misses: bool) -> CandidateSource:
         if self.bundle:
-            return BundleSource(self.bundle, self.target)
+            return BundleSource(self.bundle, target)
         if self.server is None:
-            return ServerSource(self._connection, self.target, self._build, tune_misses=False)
-        shared = ServerSource(self._connection, self.target, self._build, tune_misses)
-        return ImpatientSource(shared, DiskCache(home() / "cache", self.server, self.target.name), timeout)
+            return ServerSource(self._connection, target, build, tune_misses=False)
+        shared = ServerSource(self._connection, target, build, tune_misses)
+        return ImpatientSource(shared, DiskCache(home() / "cache", self.server, target.name), self._timeout)
 
     def _start(self, method: str, request: object, problems: Sequence[Problem] = ()) -> Job:
         job = Job(self._connection, self._connection.call(method, request), self._lookups.forget, problems)

@@ -95,6 +95,10 @@ class Connection:
             if not page.next_page_token:
                 return
 
+    def endpoint(self) -> Endpoint:
+        """Starts an embedded server if need be."""
+        return self._connect()[1]
+
     def close(self) -> None:
         with self._lock:
             self._closed = True

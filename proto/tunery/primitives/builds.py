@@ -14,6 +14,7 @@ from typing import NamedTuple
 from tunery.primitives.target import Toolchain
 
 Lineup = Mapping[str, int]  # revisions by the solver's id
+USERS_SOLVER_SET = "user"  # in the toolchain of a user's own kernel, whose source is part of its key instead
 
 
 class SolverEntry(NamedTuple):

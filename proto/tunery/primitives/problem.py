@@ -57,6 +57,7 @@ class Problem(ABC):
 
     op: ClassVar[str]
     directions: ClassVar[tuple[str, ...]] = (FORWARD,)
+    has_solvers: ClassVar[bool] = True  # if not, only the program that asks has its code, and no worker can tune it
 
     direction: str = FORWARD
 

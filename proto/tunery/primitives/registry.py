@@ -1,5 +1,7 @@
 """Every kind of problem, by its op name."""
 
+from collections import ChainMap
+
 from tunery.primitives.attention import Attention
 from tunery.primitives.binary import BinaryOp
 from tunery.primitives.conv import Conv, Deconv
@@ -12,6 +14,7 @@ from tunery.primitives.pool import Pool
 from tunery.primitives.problem import Problem
 from tunery.primitives.reduction import Reduction
 from tunery.primitives.rotary import Rotary
+from tunery.primitives.user_kernel import UserKernel
 
 PROBLEM_TYPES: dict[str, type[Problem]] = {
     kind.op: kind
@@ -36,3 +39,5 @@ PROBLEM_TYPES: dict[str, type[Problem]] = {
         Rotary,
     )
 }
+# What a message or the store may hold: the primitives, and users' own kernels.
+STORED_TYPES = ChainMap[str, type[Problem]](PROBLEM_TYPES, {UserKernel.op: UserKernel})

@@ -140,6 +140,7 @@ class Problem(google.protobuf.message.Message):
     GNORM_FIELD_NUMBER: builtins.int
     ATTENTION_FIELD_NUMBER: builtins.int
     ROTARY_FIELD_NUMBER: builtins.int
+    KERNEL_FIELD_NUMBER: builtins.int
     @property
     def conv(self) -> global___Conv: ...
     @property
@@ -176,6 +177,8 @@ class Problem(google.protobuf.message.Message):
     def attention(self) -> global___Attention: ...
     @property
     def rotary(self) -> global___Rotary: ...
+    @property
+    def kernel(self) -> global___UserKernel: ...
     def __init__(
         self,
         *,
@@ -197,10 +200,11 @@ class Problem(google.protobuf.message.Message):
         gnorm: global___GroupNorm | None = ...,
         attention: global___Attention | None = ...,
         rotary: global___Rotary | None = ...,
+        kernel: global___UserKernel | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["attention", b"attention", "binary", b"binary", "bnorm", b"bnorm", "concat", b"concat", "conv", b"conv", "deconv", b"deconv", "eltwise", b"eltwise", "gnorm", b"gnorm", "ip", b"ip", "lnorm", b"lnorm", "lrn", b"lrn", "matmul", b"matmul", "op", b"op", "pool", b"pool", "reduction", b"reduction", "reorder", b"reorder", "rotary", b"rotary", "softmax", b"softmax", "split", b"split"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["attention", b"attention", "binary", b"binary", "bnorm", b"bnorm", "concat", b"concat", "conv", b"conv", "deconv", b"deconv", "eltwise", b"eltwise", "gnorm", b"gnorm", "ip", b"ip", "lnorm", b"lnorm", "lrn", b"lrn", "matmul", b"matmul", "op", b"op", "pool", b"pool", "reduction", b"reduction", "reorder", b"reorder", "rotary", b"rotary", "softmax", b"softmax", "split", b"split"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["op", b"op"]) -> typing.Literal["conv", "deconv", "matmul", "ip", "eltwise", "softmax", "pool", "bnorm", "lnorm", "lrn", "concat", "split", "reorder", "binary", "reduction", "gnorm", "attention", "rotary"] | None: ...
+    def HasField(self, field_name: typing.Literal["attention", b"attention", "binary", b"binary", "bnorm", b"bnorm", "concat", b"concat", "conv", b"conv", "deconv", b"deconv", "eltwise", b"eltwise", "gnorm", b"gnorm", "ip", b"ip", "kernel", b"kernel", "lnorm", b"lnorm", "lrn", b"lrn", "matmul", b"matmul", "op", b"op", "pool", b"pool", "reduction", b"reduction", "reorder", b"reorder", "rotary", b"rotary", "softmax", b"softmax", "split", b"split"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["attention", b"attention", "binary", b"binary", "bnorm", b"bnorm", "concat", b"concat", "conv", b"conv", "deconv", b"deconv", "eltwise", b"eltwise", "gnorm", b"gnorm", "ip", b"ip", "kernel", b"kernel", "lnorm", b"lnorm", "lrn", b"lrn", "matmul", b"matmul", "op", b"op", "pool", b"pool", "reduction", b"reduction", "reorder", b"reorder", "rotary", b"rotary", "softmax", b"softmax", "split", b"split"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["op", b"op"]) -> typing.Literal["conv", "deconv", "matmul", "ip", "eltwise", "softmax", "pool", "bnorm", "lnorm", "lrn", "concat", "split", "reorder", "binary", "reduction", "gnorm", "attention", "rotary", "kernel"] | None: ...
 
 global___Problem = Problem
 
@@ -1175,3 +1179,33 @@ class Rotary(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["batched_angles", b"batched_angles", "direction", b"direction", "dst_layout", b"dst_layout", "shape", b"shape", "src_layout", b"src_layout", "type", b"type"]) -> None: ...
 
 global___Rotary = Rotary
+
+@typing.final
+class UserKernel(google.protobuf.message.Message):
+    """A call of a user's own kernel. Only a program that has its code can measure it: see the service UserKernels."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    DIRECTION_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    DIGEST_FIELD_NUMBER: builtins.int
+    ARGUMENTS_FIELD_NUMBER: builtins.int
+    direction: global___Direction.ValueType
+    name: builtins.str
+    digest: builtins.str
+    """of its source, its configs and its check"""
+    @property
+    def arguments(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """those that its speed depends on, as words such as "x=float32[64,8]" """
+
+    def __init__(
+        self,
+        *,
+        direction: global___Direction.ValueType = ...,
+        name: builtins.str = ...,
+        digest: builtins.str = ...,
+        arguments: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["arguments", b"arguments", "digest", b"digest", "direction", b"direction", "name", b"name"]) -> None: ...
+
+global___UserKernel = UserKernel

@@ -8,8 +8,15 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2, reflection_pb2_grpc
 
 from tunery.primitives.errors import Error
-from tunery.proto import dispatch_pb2, dispatch_pb2_grpc, tuning_pb2, tuning_pb2_grpc
-from tunery.server import dispatch, tuning
+from tunery.proto import (
+    dispatch_pb2,
+    dispatch_pb2_grpc,
+    tuning_pb2,
+    tuning_pb2_grpc,
+    user_kernels_pb2,
+    user_kernels_pb2_grpc,
+)
+from tunery.server import dispatch, tuning, user_kernels
 from tunery.server.calls import Guard
 from tunery.server.listening import UNIX, Address
 from tunery.server.settings import MAX_CONCURRENT_CALLS
@@ -18,8 +25,9 @@ from tunery.transport.channel import MAX_MESSAGE_BYTES, keepalive
 
 _TUNING = tuning_pb2.DESCRIPTOR.services_by_name["Tuning"]
 _DISPATCH = dispatch_pb2.DESCRIPTOR.services_by_name["Dispatch"]
+_USER_KERNELS = user_kernels_pb2.DESCRIPTOR.services_by_name["UserKernels"]
 _REFLECTION = reflection_pb2.DESCRIPTOR.services_by_name["ServerReflection"]
-_SERVICES = (_TUNING.full_name, _DISPATCH.full_name)
+_SERVICES = (_TUNING.full_name, _DISPATCH.full_name, _USER_KERNELS.full_name)
 _PING_SECONDS = 30  # a peer must notice first, as it is the one that can dial again
 _OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
@@ -39,6 +47,7 @@ class Endpoint:
         listen: str,
         users: tuning.Tuning,
         workers: dispatch.Dispatch,
+        callers: user_kernels.UserKernels,
         guard: Guard,
         key_and_certificate: tuple[bytes, bytes] | None = None,
     ) -> None:
@@ -51,6 +60,9 @@ class Endpoint:
         tuning_pb2_grpc.add_TuningServicer_to_server(guard.around(_TUNING, users, tuning.SCOPES), self._server)
         dispatch_pb2_grpc.add_DispatchServicer_to_server(
             guard.around(_DISPATCH, workers, dispatch.SCOPES), self._server
+        )
+        user_kernels_pb2_grpc.add_UserKernelsServicer_to_server(
+            guard.around(_USER_KERNELS, callers, user_kernels.SCOPES), self._server
         )
         reflection_pb2_grpc.add_ServerReflectionServicer_to_server(
             guard.around(_REFLECTION, mirror, {"ServerReflectionInfo": READ}), self._server

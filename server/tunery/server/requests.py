@@ -55,7 +55,7 @@ def check_filter(which: tuning_pb2.ResultFilter) -> None:
 
 
 def is_tunable(problem: Problem) -> bool:
-    return problem.nbytes <= MAX_TENSOR_BYTES
+    return problem.has_solvers and problem.nbytes <= MAX_TENSOR_BYTES
 
 
 def tune(context: Context, request: tuning_pb2.TuneRequest, owner: str) -> jobs.Request:
@@ -123,6 +123,8 @@ def _problem(item: tuning_pb2.TuneRequest.Item, index: int) -> Problem:
         problem = wire.problem_from_proto(item.problem)
     except Error as error:
         raise InvalidProblem(f"problem {index + 1}: {error}") from None
+    if not problem.has_solvers:
+        raise InvalidProblem(f"problem {index + 1} is a user's own kernel, which only a program that calls it can tune")
     if not is_tunable(problem):
         raise InvalidProblem(
             f"problem {index + 1} is too large: its tensors take {problem.nbytes:,} bytes, "

@@ -19,6 +19,7 @@ from tunery.server.presence import Presence
 from tunery.server.settings import MAX_SECONDS, Settings
 from tunery.server.tokens import Authenticator
 from tunery.server.tuning import Tuning
+from tunery.server.user_kernels import UserKernels
 from tunery.server.watching import Watchers
 from tunery.store import leases
 from tunery.store import tokens as stored_tokens
@@ -95,7 +96,8 @@ class Server:
         authenticator = self.authenticator(settings.listen) if settings.listen and not settings.private else None
         lookups = Lookups(context)
         self._cleanup.callback(_unless_the_store_fails, lookups.flush)
-        self._handlers = Tuning(context, lookups, self._watchers), Dispatch(context)
+        dispatch = Dispatch(context)
+        self._handlers = Tuning(context, lookups, self._watchers), dispatch, UserKernels(context, dispatch)
         self._observe = self._serve_metrics(settings.metrics, lookups) if settings.metrics else None
         chores = upkeep.Upkeep(context, lookups, self._watchers)
         _unless_the_store_fails(chores.retire_dead_servers)

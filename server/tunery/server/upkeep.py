@@ -7,7 +7,7 @@ from tunery.server import presence
 from tunery.server.context import Context, log
 from tunery.server.lookups import Lookups
 from tunery.server.watching import Watchers
-from tunery.store import jobs, leases, overview
+from tunery.store import jobs, leases, overview, user_kernels
 from tunery.store.errors import StoreFull, StoreUnavailable
 
 PERIOD_SECONDS = 0.5
@@ -35,6 +35,7 @@ class Upkeep:
         self.retire_dead_servers()
         if overview.has_queued_tasks(self._context.database):
             self._context.work.send()  # another server may have queued it
+            user_kernels.cancel_unheld(self._context.database)
         self._expire_leases()
         jobs.settle_overdue(self._context.database)
 

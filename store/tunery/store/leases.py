@@ -14,7 +14,7 @@ from tunery.store.database import Database
 from tunery.store.errors import NotFound
 from tunery.store.sql import NOW, Row
 from tunery.store.tables import FAILED, IS_WANTED, QUEUED, RUNNING, attempts, entries, jobs, tasks, workers
-from tunery.store.workers import IN_FLEET, IS_LIVE, LIVE, STOPPED, build_in
+from tunery.store.workers import IN_FLEET, IS_LIVE, LIVE, STOPPED, build_in, is_users
 
 MAX_TRIES = 5
 _FRESH = 0.9  # a lease with this share left, as at an attempt's first heartbeat, is not worth a write
@@ -39,6 +39,7 @@ _NEXT_TASK = (
         tasks.c.state == QUEUED,
         tasks.c.hardware == _ASKER.c.hardware,
         tasks.c.threads <= _ASKER.c.threads,
+        ~is_users(tasks.c.build),
         _ASKER.c.lists_solvers | (tasks.c.only_solvers == ""),
         case(
             (_ASKER.c.server.is_not(None), _FOR_ITS_SERVER.correlate(tasks, _ASKER)),

@@ -14,6 +14,7 @@ from tunery.store.database import Database
 from tunery.store.errors import NotFound
 from tunery.store.paging import Page
 from tunery.store.tables import entries, jobs, problems, results, targets, trials
+from tunery.store.workers import is_users
 
 _OLD, _NEW, _LATER = (results.alias(name) for name in ("old_side", "new_side", "later"))
 
@@ -80,7 +81,8 @@ def _sides(request: PairResultsRequest) -> tuple[list[Any], Any]:
         )
     if request.HasField("targets"):
         old, new = (wire.target_from_proto(each).name for each in (request.targets.old, request.targets.new))
-        return [_OLD.c.target == old, _is_latest(_OLD)], (_NEW.c.target == new) & _is_latest(_NEW)
+        readable = [] if request.targets.user_kernels else [~is_users(_OLD.c.build)]
+        return [_OLD.c.target == old, _is_latest(_OLD), *readable], (_NEW.c.target == new) & _is_latest(_NEW)
     raise wire.InvalidMessage("name two builds or two targets")
 
 

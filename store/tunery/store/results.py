@@ -4,7 +4,7 @@ import collections
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, case, exists, false, insert, or_, select, true, tuple_
+from sqlalchemy import ColumnElement, Connection, case, exists, insert, or_, select, true, tuple_
 
 from tunery.primitives import wire
 from tunery.primitives.builds import Build
@@ -36,6 +36,8 @@ def list_results(database: Database, request: ListResultsRequest, private: bool 
         replaced = _HAS_RIVAL.where(_precedence(_OTHER, rival_is_current) > _precedence(results, current))
         query = select(*results.c["id", "key", "target", "task_id", "superseded", "message"], stale.label("stale"))
         query = query.where(*_conditions(connection, request.filter))
+        if asked and not asked.solvers:  # tunery 0.1.0, which cannot read them
+            query = query.where(~worker_store.is_users(results.c.build))
         if request.needs_retuning or not request.history:
             query = query.where(IS_WINNER)
         if request.needs_retuning:
@@ -85,6 +87,7 @@ def is_current(connection: Connection, asked: Build | None, private: bool, of: A
     """For a row of `results`, or `of` an alias. One key may have several current winners, of different builds.
 
     With no caller's build, that of the class's newest worker is the current one, or else the row's own.
+    Only its caller knows what is current for a user's kernel, so none of those is stale here.
     """
     fleet = worker_store.live(connection) if asked and not private else []
     newest = {} if asked else worker_store.newest_builds(connection)
@@ -96,7 +99,8 @@ def is_current(connection: Connection, asked: Build | None, private: bool, of: A
     def is_accepted(build: Build | None) -> Any:
         return (of.c.build == build.name) | of.c.edition.in_(list(build.editions.values())) if build else true()
 
-    return or_(false(), *(of.c.target.in_(names) & is_accepted(build) for build, names in by_build.items()))
+    accepted = (of.c.target.in_(names) & is_accepted(build) for build, names in by_build.items())
+    return or_(*accepted, worker_store.is_users(of.c.build))
 
 
 def _conditions(connection: Connection, which: ResultFilter) -> list[ColumnElement[bool]]:

@@ -4,10 +4,10 @@ import collections
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, case, func, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, case, func, select, update
 
 from tunery.primitives import wire
-from tunery.primitives.builds import Build
+from tunery.primitives.builds import USERS_SOLVER_SET, Build
 from tunery.primitives.target import Hardware
 from tunery.proto.results_pb2 import Worker, WorkerState
 from tunery.store.catalog import Catalog, in_classes
@@ -34,6 +34,11 @@ class Live(NamedTuple):
     hardware: str
     threads: int
     build: Build
+
+
+def is_users(build: ColumnElement[str]) -> ColumnElement[bool]:
+    """Whether a worker, task or result is for a user's own kernel. Such a worker is a caller, and serves nobody."""
+    return build.like(f"{USERS_SOLVER_SET} %")
 
 
 def announce(database: Database, worker: Worker, patience: float, server: str | None = None) -> None:
@@ -65,6 +70,7 @@ def list_workers(
         select(workers, _STATE.label("current_state"), tasks.c.id.label("task_id"))
         .outerjoin(tasks, tasks.c.worker_id == workers.c.id)
         .where(in_classes(workers.c.hardware, classes), *([_STATE.in_(states)] if states else []))
+        .where(~is_users(workers.c.build))
         .order_by(workers.c.started_at.desc(), workers.c.id)
     )
     with database.read() as connection:
@@ -94,11 +100,12 @@ def build_in(message: bytes) -> Build:
 
 def newest_builds(connection: Connection) -> dict[str, Build]:
     """For each hardware class, that of the last worker to start."""
-    last = (
-        select(workers.c.hardware, func.max(workers.c.started_at).label("at")).group_by(workers.c.hardware).subquery()
-    )
+    starts = select(workers.c.hardware, func.max(workers.c.started_at).label("at")).where(~is_users(workers.c.build))
+    last = starts.group_by(workers.c.hardware).subquery()
     is_last = (workers.c.hardware == last.c.hardware) & (workers.c.started_at == last.c.at)
-    rows = connection.execute(select(workers.c.hardware, workers.c.message).join(last, is_last))
+    rows = connection.execute(
+        select(workers.c.hardware, workers.c.message).join(last, is_last & ~is_users(workers.c.build))
+    )
     return {hardware: build_in(message) for hardware, message in rows}
 
 
@@ -114,7 +121,8 @@ def current_build(fleet: Iterable[Live], hardware: str, threads: int, asked: Bui
 
 def resolve_classes(database: Database, names: Sequence[str], every_live: bool) -> dict[Hardware, int]:
     """The named classes, each with the commonest thread count of its live workers, or else of all it has had."""
-    query = select(workers.c.hardware, workers.c.threads, workers.c.message, IS_LIVE.label("live")).where(IN_FLEET)
+    query = select(workers.c.hardware, workers.c.threads, workers.c.message, IS_LIVE.label("live"))
+    query = query.where(IN_FLEET, ~is_users(workers.c.build))
     by_class = collections.defaultdict(list)
     with database.read() as connection:
         for row in connection.execute(query.order_by(workers.c.hardware, workers.c.threads.desc())):

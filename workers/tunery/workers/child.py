@@ -83,14 +83,17 @@ class Session:
         return build_kernel(self._problem, self._target, choice)
 
 
-def _die_with_parent() -> None:
-    """Standard input is a pipe that only the parent holds. The system kills us when it closes, even if we hang."""
-    fcntl.fcntl(0, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(0, fcntl.F_SETSIG, signal.SIGKILL)
-    fcntl.fcntl(0, fcntl.F_SETFL, os.O_ASYNC)
+def tie_to_parent(pipe: int) -> None:
+    """Only the parent holds the pipe's other end. The system kills us when it closes, even if we hang."""
+    fcntl.fcntl(pipe, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(pipe, fcntl.F_SETSIG, signal.SIGKILL)
+    fcntl.fcntl(pipe, fcntl.F_SETFL, os.O_ASYNC)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with contextlib.suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")  # when memory runs out, lose a trial and not the worker
 
 
-def _failure(error: Exception) -> tuple[str, str]:
+def failure_of(error: Exception) -> tuple[str, str]:
     """A trial's status and its detail. A solver's exception names its own status with a `trial_status` attribute."""
     text = " ".join(str(error).split())
     if isinstance(error, MemoryError):
@@ -120,13 +123,10 @@ def serve(connection: Connection) -> None:
                 result = getattr(session, method)(*arguments)
             connection.send(("done", result))
         except Exception as error:  # a solver's bug costs one trial, whatever it raises
-            connection.send(_failure(error))
+            connection.send(failure_of(error))
 
 
 def main() -> None:
-    _die_with_parent()
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    with contextlib.suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")  # when memory runs out, lose a trial and not the worker
+    tie_to_parent(0)
     with contextlib.suppress(EOFError, ConnectionError):
         serve(Connection(int(sys.argv[1])))

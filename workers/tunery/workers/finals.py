@@ -26,6 +26,7 @@ class Standard:
     default: Choice
     incumbent: Choice | None
     layouts: Callable[[Choice], Mapping[str, str]]
+    favours_default: bool = True  # not one that is merely the first of its space
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ def _final(
 
 def _pick(race: Race, finalists: list[Choice], standard: Standard) -> Choice:
     """The default stands until a config is proved faster. Another layout has a price for callers, and takes more."""
-    if standard.default in finalists:
+    if standard.favours_default and standard.default in finalists:
         finalists = [c for c in finalists if c == standard.default or _improves_on(race, c, standard.default)]
     winner = finalists[0]
     plain = next((choice for choice in finalists if _keeps_layouts(choice, standard)), winner)

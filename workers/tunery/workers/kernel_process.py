@@ -11,7 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Collection
 from multiprocessing.connection import Connection
-from typing import Any, Self, cast
+from typing import Any, Protocol, Self, cast
 
 from tunery.primitives.errors import Error
 from tunery.primitives.problem import Problem
@@ -27,6 +27,21 @@ _SETUP_PATIENCE = 600.0
 _PEAKS_LAST, _NO_PEAKS_LAST = 10.0, 0.2  # seconds
 
 
+class Child(Protocol):
+    """What is used of a `subprocess.Popen`. Leaving it as a context waits for its end."""
+
+    pid: int
+    returncode: int
+
+    def poll(self) -> int | None: ...
+
+    def kill(self) -> None: ...
+
+    def __enter__(self) -> object: ...
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any, /) -> None: ...
+
+
 class TrialFailed(Exception):
     """A request failed in a way that its config is to blame for."""
 
@@ -40,7 +55,7 @@ class KernelProcess:
 
     def __init__(self, device: Device, checkpoint: Callable[[], None] = lambda: None) -> None:
         self.device, self._checkpoint = device, checkpoint
-        self._child: tuple[subprocess.Popen[bytes], Connection] | None = None
+        self._child: tuple[Child, Connection] | None = None
         self._subject: tuple[Problem, Target] | None = None
         self._loaded = False  # whether the current child holds the subject's data
         self._crowd: CrowdMeter | None = None  # of the current child and the subject's threads
@@ -134,7 +149,7 @@ class KernelProcess:
             raise TrialFailed(status, result)
         return result
 
-    def _wait(self, process: subprocess.Popen[bytes], connection: Connection, patience: float) -> None:
+    def _wait(self, process: Child, connection: Connection, patience: float) -> None:
         """Counts ticks in which the child could run, so that a suspended or crowded machine is not taken for a hang."""
         waited, stolen = 0.0, None
         while not connection.poll(_TICK):
@@ -144,7 +159,7 @@ class KernelProcess:
             if waited > patience:
                 raise TrialFailed("timed_out", f"no result after {patience:.0f} s")
 
-    def _spawn(self) -> tuple[subprocess.Popen[bytes], Connection]:
+    def _spawn(self) -> tuple[Child, Connection]:
         ours, theirs = multiprocessing.Pipe()
         with theirs:
             process = subprocess.Popen(

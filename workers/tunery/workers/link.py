@@ -43,10 +43,12 @@ class Unreachable(Error):
 
 
 class Link:
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(
+        self, endpoint: Endpoint, stub: Callable[[grpc.Channel], Any] = dispatch_pb2_grpc.DispatchStub
+    ) -> None:
         self._address, self.metadata = endpoint.address, endpoint.metadata
         self._channel = endpoint.open()
-        self.stub = dispatch_pb2_grpc.DispatchStub(self._channel)
+        self.stub = stub(self._channel)
         self._warned_at: float | None = None  # of the present outage
 
     def close(self) -> None:

@@ -104,7 +104,7 @@ class Worker:
     def _outcome(self, assignment: dispatch_pb2.Assignment, attempt: Attempt) -> dict[str, Any]:
         number = assignment.lease.task_id
         try:
-            task = _task_of(assignment)
+            task = task_of(assignment)
             if assignment.doubted_id and self._upholds(assignment.doubted, task):
                 _log.info("task %d: no solver that changed applies to %s", number, task.problem)
                 return {"upheld": assignment.doubted_id}
@@ -199,7 +199,7 @@ class Worker:
         )
 
 
-def _task_of(assignment: dispatch_pb2.Assignment) -> Task:
+def task_of(assignment: dispatch_pb2.Assignment) -> Task:
     return Task(
         wire.problem_from_proto(assignment.problem),
         wire.target_from_proto(assignment.target),

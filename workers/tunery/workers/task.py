@@ -18,3 +18,5 @@ class Task:
     own_trials: Sequence[Trial] = ()  # from this machine and build, so only disturbed ones need measuring again
     other_trials: Sequence[Trial] = ()  # they only order the search
     solvers: Sequence[str] = ()  # the ids of the only ones to try; none for all
+    required: Sequence[Choice] = ()  # tried whatever the budget
+    max_accidents: int = 4  # crashes and hangs before a solver is given up

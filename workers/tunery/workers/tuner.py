@@ -5,8 +5,10 @@ import math
 import statistics
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from tunery.native.registry import default_choice, solvers_for
+from tunery.native.solver import Solver
 from tunery.primitives.errors import Error, InvalidConfig
 from tunery.primitives.results import Answer, Choice, Trial
 from tunery.workers.finals import Result, Standard, count_entrants, run_finals
@@ -27,7 +29,6 @@ _FEW_CONFIGS = 8  # a solver with no more has each one checked
 _UNCHECKED_LEAD = 1.15  # a config that leads the checked ones by more is checked before it steers the search
 _RETRY_SHARE = 0.5  # of the time so far, for timing disturbed trials again
 _MAX_SPOILT_SHARE = 0.25  # of the configs tried, that may have only disturbed times
-_MAX_ACCIDENTS = 4  # crashes and hangs before a solver is given up
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,24 @@ class Outcome:
 
 
 def tune(
-    task: Task, process: KernelProcess, report: Callable[[Trial], None], strategy: StrategyFactory = BayesianSearch
+    task: Task,
+    process: KernelProcess,
+    report: Callable[[Trial], None],
+    strategy: StrategyFactory = BayesianSearch,
+    solver: Solver[Any] | None = None,
 ) -> Outcome:
-    """Reports each trial as it ends. Raises Error if the task cannot be done on a machine like this."""
-    default = default_choice(task.problem, task.target, task.solvers)
+    """Reports each trial as it ends. Raises Error if the task cannot be done on a machine like this.
+
+    A `solver` takes the place of the registered ones.
+    """
+    if solver:
+        solvers, default = [solver], solver.choice(solver.default(task.problem, task.target))
+    else:
+        solvers = solvers_for(task.problem, task.target, task.solvers)
+        default = default_choice(task.problem, task.target, task.solvers)
     try:
         process.open(task.problem, task.target)
-        return _Tuner(task, process, report, strategy, default).run()
+        return _Tuner(task, process, report, strategy, solvers, default).run()
     finally:
         process.close()
 
@@ -55,10 +67,10 @@ class _Tuner:
         process: KernelProcess,
         report: Callable[[Trial], None],
         strategy: StrategyFactory,
+        solvers: Iterable[Solver[Any]],
         default: Choice,
     ) -> None:
         self._task, self._process, self._default = task, process, default
-        solvers = solvers_for(task.problem, task.target, task.solvers)
         self._grids = {solver.id: Grid(solver, task.problem, task.target) for solver in solvers}
         self._search = strategy(list(self._grids.values()))
         self._trials = Trials(task, process, report)
@@ -71,7 +83,7 @@ class _Tuner:
         task, trials = self._task, self._trials
         incumbent = self._valid(task.incumbent) if task.incumbent else None
         self._recall(trial for trial in task.own_trials if not trial.disturbed)
-        for choice in filter(None, (incumbent, self._default)):
+        for choice in filter(None, (incumbent, self._default, *task.required)):
             if choice not in self._times and choice not in trials.failed:
                 self._try(choice)
         finals_seconds = min(_FINALS_SHARE * task.seconds, _MAX_FINALS_SECONDS)
@@ -82,7 +94,7 @@ class _Tuner:
             self._try(proposal)
         weights = task.problem.inputs.get("weights")
         entrants = count_entrants(finals_seconds, self._best, weights.nbytes if weights else 0)
-        standard = Standard(self._default, incumbent, self._layouts)
+        standard = Standard(self._default, incumbent, self._layouts, favours_default=task.problem.has_solvers)
         result = run_finals(trials, self._search.ranking(), standard, entrants, finals_seconds)
         if result is None:
             first = next(iter(trials.failed.values()))
@@ -115,7 +127,7 @@ class _Tuner:
         tried = {trial.choice for trial in task.own_trials if not trial.disturbed}
         for choice in itertools.chain.from_iterable(itertools.zip_longest(*sources)):
             fresh = choice and choice not in tried and choice not in self._times and choice not in self._trials.failed
-            if fresh and self._trials.accidents[choice.solver] < _MAX_ACCIDENTS:
+            if fresh and self._trials.accidents[choice.solver] < task.max_accidents:
                 yield choice
         yield from iter(self._search.ask, None)
 
@@ -126,7 +138,7 @@ class _Tuner:
             burst = None
         if burst is None:
             self._forget(choice)
-            if trials.accidents[choice.solver] >= _MAX_ACCIDENTS:
+            if trials.accidents[choice.solver] >= self._task.max_accidents:
                 self._search.abandon(choice.solver)
             return
         if choice not in self._times or (burst.calm and choice not in self._timed_freely):
@@ -137,7 +149,7 @@ class _Tuner:
             self._best_checked = min(self._best_checked, microseconds)
 
     def _must_check_first(self, choice: Choice) -> bool:
-        proven = any(passed.solver == choice.solver for passed in self._trials.passed)
+        proven = self._task.problem.has_solvers and any(each.solver == choice.solver for each in self._trials.passed)
         return not proven or choice.solver in self._trials.suspects or self._grids[choice.solver].size <= _FEW_CONFIGS
 
     def _time(self, choice: Choice) -> Burst | None:
@@ -201,7 +213,7 @@ class _Tuner:
             default_microseconds=default.microseconds if default else None,
             baseline=result.baseline,
             baseline_microseconds=result.baseline_microseconds,
-            peak_gflops=peaks.get(next(iter(problem.inputs.values())).type),
+            peak_gflops=peaks.get(problem.main_type),
             scratch_bytes=checked.scratch_bytes,
             disturbed=timing.disturbed or spoilt_search or not result.conclusive,
         )

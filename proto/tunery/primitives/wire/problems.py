@@ -1,6 +1,7 @@
 """Problems as messages. Fields have the same names on both sides, so one walk over the descriptor serves all ops."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
@@ -10,7 +11,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from tunery.primitives.attributes import Activation, Binary, Quantization, Sum
 from tunery.primitives.errors import InvalidProblem, Unsupported
 from tunery.primitives.problem import Problem
-from tunery.primitives.registry import PROBLEM_TYPES
+from tunery.primitives.registry import STORED_TYPES
 from tunery.primitives.wire.fields import MAX_NAME, enum_name, enum_number
 from tunery.proto import problems_pb2
 
@@ -29,7 +30,7 @@ def problem_to_proto(problem: Problem) -> problems_pb2.Problem:
 def problem_from_proto(message: problems_pb2.Problem) -> Problem:
     if message.ByteSize() > MAX_PROBLEM_BYTES:
         raise InvalidProblem(f"a problem of {message.ByteSize()} bytes is past the limit of {MAX_PROBLEM_BYTES}")
-    problem: Problem = _decode_one_of(message, PROBLEM_TYPES)
+    problem: Problem = _decode_one_of(message, STORED_TYPES)
     return problem
 
 
@@ -56,7 +57,7 @@ def _encode(value: object, parent: Any, name: str) -> dict[str, Any]:
     return encoded
 
 
-def _decode_one_of(message: Message, kinds: dict[str, Any]) -> Any:
+def _decode_one_of(message: Message, kinds: Mapping[str, Any]) -> Any:
     chosen = _known_fields(message)
     if not chosen:
         raise InvalidProblem(f"a {message.DESCRIPTOR.name} must be one of {', '.join(kinds)}")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tunery.primitives import wire
 from tunery.primitives.dtypes import TYPE_BYTES
 from tunery.primitives.problem import DIRECTIONS
-from tunery.primitives.registry import PROBLEM_TYPES
+from tunery.primitives.registry import STORED_TYPES
 from tunery.primitives.wire import fields
 from tunery.primitives.wire.targets import MAX_THREADS
 from tunery.proto import tuning_pb2 as pb
@@ -36,7 +36,7 @@ def page(service: TuningStub, query: Query) -> Data:
             "hardware": list(dict.fromkeys(target.hardware.name for target in targets)),
             "threads": sorted({target.threads for target in targets}),
             "target": [target.name for target in targets],
-            "op": sorted(PROBLEM_TYPES),
+            "op": sorted(STORED_TYPES),
             "direction": DIRECTIONS,
             "type": list(TYPE_BYTES),
         },

@@ -1,0 +1,1 @@
+"""Tunes users' own kernels. The process that calls one is its worker."""

@@ -1,0 +1,84 @@
+"""A kernel process that is a fork of the caller, and so has its functions and arguments without being sent them."""
+
+import contextlib
+import faulthandler
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import warnings
+from multiprocessing.connection import Connection
+from typing import Self
+
+from tunery.autotuning.session import Session
+from tunery.workers.child import failure_of, tie_to_parent
+
+
+class Fork:
+    """It answers on `connection` as a worker's kernel process does."""
+
+    def __init__(self, session: Session) -> None:
+        self.connection, theirs = multiprocessing.Pipe()
+        lifeline, self._lifeline = os.pipe()
+        self.returncode, self._has_ended = 0, False
+        sys.stdout.flush()  # or the fork would print it again
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # a deadlock costs one trial
+            self.pid = os.fork()
+        if not self.pid:
+            try:
+                self.connection.close()
+                os.close(self._lifeline)
+                _live(session, theirs, lifeline)
+            finally:
+                os._exit(0)
+        theirs.close()
+        os.close(lifeline)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._reap(0)
+        os.close(self._lifeline)
+
+    def poll(self) -> int | None:
+        self._reap(os.WNOHANG)
+        return self.returncode if self._has_ended else None
+
+    def kill(self) -> None:
+        """With whatever it has started, such as a compiler."""
+        if not self._has_ended:
+            for kill in (os.killpg, os.kill):
+                with contextlib.suppress(ProcessLookupError):
+                    kill(self.pid, signal.SIGKILL)
+
+    def _reap(self, options: int) -> None:
+        if not self._has_ended:
+            pid, status = os.waitpid(self.pid, options)
+            if pid:
+                self.returncode, self._has_ended = os.waitstatus_to_exitcode(status), True
+
+
+def _live(session: Session, connection: Connection, lifeline: int) -> None:
+    os.setpgid(0, 0)  # a terminal's Ctrl-C is for the caller to handle
+    tie_to_parent(lifeline)
+    faulthandler.disable()
+    gc.freeze()  # the caller's garbage is not ours to finalize
+    # OpenMP keeps a team for each thread that has used it, and the forked thread's team did not come along.
+    thread = threading.Thread(target=_serve, args=(session, connection))
+    thread.start()
+    thread.join()
+
+
+def _serve(session: Session, connection: Connection) -> None:
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            method, *arguments = connection.recv()
+            if method == "close":
+                return
+            try:
+                connection.send(("done", None if method == "open" else session.serve(method, *arguments)))
+            except Exception as error:  # a config's bug costs one trial, whatever it raises
+                connection.send(failure_of(error))

@@ -1,0 +1,79 @@
+"""`tunery.autotune` and `tunery.patch_triton` in Triton's interpreter."""
+
+import functools
+import warnings
+
+import pytest
+
+import tunery
+from tests.gpu.processes import interpreted
+
+
+def run_once(call, quantiles):
+    """Triton's own timer needs a GPU."""
+    call()
+    return [1.0] * 3
+
+
+def autotune_with(client):
+    return functools.partial(tunery.autotune, client=client, seconds=0.02)
+
+
+@interpreted
+def test_each_feature_gives_tritons_results(address):
+    import torch
+    import triton
+    from triton.runtime.autotuner import Autotuner
+
+    from tests.autotuning import kernels
+
+    expected = kernels.features(triton.autotune, do_bench=run_once)
+    with tunery.Client(address, timeout=60) as client, warnings.catch_warnings():
+        warnings.simplefilter("error", tunery.ServiceWarning)
+        torch.testing.assert_close(kernels.features(autotune_with(client)), expected)
+        assert len(list(client.results())) == len(expected) - 1  # pruning leaves one config, and nothing to tune
+        earlier = triton.autotune(kernels.configs(), ["n"], do_bench=run_once)(kernels.add_up)
+        with pytest.MonkeyPatch.context() as patches:
+            patches.setattr(Autotuner, "run", Autotuner.run)
+            tunery.patch_triton(client=client, seconds=0.02)
+            torch.testing.assert_close(kernels.features(triton.autotune), expected)
+            assert len(list(client.results())) == len(expected) - 1
+            assert kernels.launch(earlier, torch.ones(7), torch.ones(1)).item() == 8  # with no reset_to_zero
+        assert [each.microseconds for each in client.results() if "n=7" in each.problem.arguments] == [1000]
+
+
+@interpreted
+def test_a_config_that_is_fastest_and_wrong_never_wins(address):
+    import torch
+    from triton.runtime.autotuner import Autotuner
+
+    from tests.autotuning import kernels
+
+    x = torch.arange(100, dtype=torch.float16)
+    for reference in (None, lambda x, out: out.copy_(2 * x)):
+        with tunery.Client(address, timeout=60) as client:
+            kernel = kernels.planted(autotune_with(client), reference=reference)
+            with pytest.warns(tunery.ServiceWarning, match="wrong, and never used: BLOCK=1024 LAZY=True"):
+                assert torch.equal(kernels.launch(kernel, x, torch.zeros_like(x)), 2 * x)
+            assert isinstance(kernel, Autotuner) and kernel.best_config in kernel.configs[1:]
+            assert kernel.cache == {(100, "torch.float16", "torch.float16"): kernel.best_config}
+            assert list(kernel.configs_timings) == [kernel.best_config] and kernel.nargs is None
+
+
+@interpreted
+def test_tuning_leaves_tensors_and_autograd_as_one_launch_would(address):
+    import torch
+
+    from tests.autotuning import kernels
+
+    with tunery.Client(address, timeout=60) as client:
+        whole = torch.ones(3, 50, requires_grad=True).clone()
+        version = whole._version
+        kernels.launch(autotune_with(client)(kernels.configs(), ["n"])(kernels.scale), whole[1], whole[1])
+        assert whole.sum(1).tolist() == [50, 100, 50] and whole._version == version
+
+        @tunery.tunable({"way": [0, 1]}, client=client, seconds=0.02)
+        def halve(x, *, way):
+            return x.mul_(0.5) if way else x.div_(2)
+
+        assert halve(torch.ones(4, 2, dtype=torch.bfloat16).T).sum() == 4
