@@ -30,6 +30,7 @@ LINES = [
     f"--ip --dir=FWD_I --dt=f32:s8:f32 --attr-scales=wei:3:f16:1x32 {ON_THE_FLY}=32 mb15ic160oc66",
     f"--matmul --dt=f32:u8:s8 --attr-scales=wei:per_oc --attr-zero-points=wei:common:120 {ON_THE_FLY}=77 3x77:77x9",
     f"--matmul --dt=bf16:s4:f32 --attr-scales=wei:3:f32:12x2 {ON_THE_FLY}=8 --stag=bac 3x5x48:1x48x10",
+    f"--ip --dir=FWD_I --dt=f32:s4:f32 --stag=aBx8b --dtag=aBx16b --wtag=abx {ON_THE_FLY}=11 mb10ic44oc21",
 ]
 
 

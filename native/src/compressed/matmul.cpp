@@ -90,7 +90,7 @@ class Matmul : public Kernel {
     const bool in_place = src.type == DType::f32 && src.channels_adjacent();
     for (Index row = 0; row < rows.size(); ++row) {
       char* const from = matrix + (rows.begin + row) * src.strides[0] * size_of(src.type);
-      if (!in_place) load_block({src.type, from, 0, src.channel_stride}, 1, conv_.in_channels, floats(own + line_), 0);
+      if (!in_place) gather_row(from, floats(own + line_));
       const SourceRow values{floats(in_place ? from : own + line_), conv_.in_channels, params_.group,
                              params_.src_group};
       const Index tile = row / tile_rows_, inside = row % tile_rows_;
@@ -98,6 +98,14 @@ class Matmul : public Kernel {
           own + records_ + tile * panels_.blocks() * records_pitch_ + inside * record_bytes(params_.product);
       stage_row(values, params_.product, to, records_pitch_);
     }
+  }
+
+  void gather_row(char* from, float* to) const {
+    const View& src = conv_.src;
+    const Index run = src.block ? src.block : conv_.in_channels, stride = src.block ? 1 : src.channel_stride;
+    for (Index first = 0; first < conv_.in_channels; first += run)
+      load_block({src.type, from + src.channel_offset(first) * size_of(src.type), 0, stride}, 1,
+                 std::min(run, conv_.in_channels - first), to + first, 0);
   }
 
   void run_item(Addresses tensors, const char* packed, Index entry, Range rows, Range panels, char* own) const {
