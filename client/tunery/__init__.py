@@ -16,6 +16,7 @@ _EXPORTS = {
     "client.job": ("Job",),
     "client.status": ("JobStatus", "Task", "WorkerStatus"),
     "integrations.models": ("from_torch", "report", "unpack_quantized"),
+    "integrations.onnx.session": ("InferenceSession",),
     "native.kernel": ("Kernel",),
     "native.tensors": ("Blocked",),
     "primitives.attention": ("Attention",),
@@ -59,6 +60,7 @@ if TYPE_CHECKING:
     from tunery.integrations.models import from_torch as from_torch
     from tunery.integrations.models import report as report
     from tunery.integrations.models import unpack_quantized as unpack_quantized
+    from tunery.integrations.onnx.session import InferenceSession as InferenceSession
     from tunery.native.kernel import Kernel as Kernel
     from tunery.native.tensors import Blocked as Blocked
     from tunery.primitives.attention import Attention as Attention

@@ -42,3 +42,29 @@ def ran(monkeypatch):
 def compile(untuned):
     torch = pytest.importorskip("torch")
     return lambda model, **options: torch.compile(model, backend="tunery", options=untuned | options)
+
+
+@pytest.fixture
+def native(monkeypatch):
+    """The ops of each region that an ONNX session runs. Models that are too small to gain run natively too."""
+    pytest.importorskip("onnx")
+    pytest.importorskip("onnxruntime")
+    from tunery.integrations.onnx import pipeline, steps
+
+    calls, original = [], steps.Native.at
+
+    def spy(self, values, programs):
+        act = original(self, values, programs)
+        return lambda run: (calls.append([layer.form.at(values).op for layer in self.region.layers]), act(run))
+
+    monkeypatch.setattr(steps.Native, "at", spy)
+    monkeypatch.setattr(pipeline.Pipeline, "pays", lambda self, values: True)
+    return calls
+
+
+@pytest.fixture
+def sessions(untuned, native):
+    """Ours and ONNX Runtime's, of one model."""
+    from tests.integrations.onnx_models import reference
+
+    return lambda proto: (tunery.InferenceSession(proto.SerializeToString(), **untuned), reference(proto))

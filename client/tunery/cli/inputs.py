@@ -45,7 +45,7 @@ def skipped_records(workload: Workload) -> list[dict[str, Any]]:
     return [dataclasses.asdict(entry) for entry in workload.skipped]
 
 
-def _read(given: str, op: str | None, dimensions: dict[str, int]) -> Workload:
+def _read(given: str, op: str | None, dimensions: dict[str, int | tuple[int, int]]) -> Workload:
     if given == "-":
         return readers.read_stream(sys.stdin.buffer, "<stdin>", op)
     return readers.read(given, op, dimensions=dimensions) if _names_a_file(given) else readers.parse(given, op)

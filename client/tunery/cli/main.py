@@ -22,6 +22,7 @@ COMMANDS = {
     "tune": ("tune", "find and store the fastest correct kernel for each problem"),
     "lookup": ("lookup", "show the best known kernel for each problem, without tuning"),
     "describe": ("describe", "show how an input is understood"),
+    "report": ("report", "time an ONNX model in ONNX Runtime and in tunery, and compare the outputs"),
     "compile": ("compile", "print a GPU kernel's assembly, with no GPU present"),
     "jobs": ("jobs", "list jobs, or show, follow or cancel one"),
     "export": ("export", "write stored winners as a bundle or as CSV"),

@@ -23,21 +23,26 @@ def add_inputs(parser: ArgumentParser, *, optional: bool = False) -> None:
         "inputs", nargs="*" if optional else "+", metavar="INPUT", help=f"only these: {what}" if optional else what
     )
     parser.add_argument("--op", help="the benchdnn driver of shapes that name none, such as conv")
+    add_dimensions(parser, "a size, or a range such as 1..8, for a dynamic dimension of an ONNX model; may be repeated")
+
+
+def add_dimensions(parser: ArgumentParser, text: str) -> None:
     parser.add_argument(
         "--dim",
         action="append",
         default=[],
         type=_dimension,
         metavar="NAME=SIZE",
-        help="fixes a dynamic dimension of an ONNX model; may be repeated",
+        help=text,
     )
 
 
-def _dimension(text: str) -> tuple[str, int]:
+def _dimension(text: str) -> tuple[str, int | tuple[int, int]]:
     name, _, size = (part.strip() for part in text.rpartition("="))
-    if not name or not size.isdecimal():
-        raise ArgumentTypeError(f"expected NAME=SIZE, such as batch=1, not {text!r}")
-    return name, int(size)
+    ends = [end.strip() for end in size.split("..", 1)]
+    if not name or not all(end.isdecimal() for end in ends):
+        raise ArgumentTypeError(f"expected NAME=SIZE, such as batch=1 or batch=1..8, not {text!r}")
+    return name, (int(ends[0]), int(ends[1])) if len(ends) == 2 else int(size)
 
 
 def add_json(parser: ArgumentParser) -> None:

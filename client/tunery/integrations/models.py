@@ -1,6 +1,7 @@
-"""The public functions that take a PyTorch model. They can be imported without PyTorch."""
+"""The public functions that take a model. They can be imported without PyTorch."""
 
 import importlib.util
+import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,7 @@ from tunery.primitives.errors import Error
 from tunery.primitives.workload import Workload
 
 if TYPE_CHECKING:
-    from tunery.integrations.pytorch.report import Report
+    from tunery.runtime.report import Report
 
 
 def from_torch(
@@ -27,11 +28,22 @@ def from_torch(
 
 
 def report(model: Any, example_inputs: Any, *, options: Mapping[str, Any] | None = None, runs: int = 20) -> "Report":
-    """Compiles the model with the backend's `options`, and times it in turns with eager PyTorch. Print the result."""
+    """Runs the model with the backend's `options`, and times it in turns with its own framework. Print the result.
+
+    `model` is PyTorch's, or the path of an ONNX file, whose inputs are a dict of arrays.
+    """
+    from tunery.runtime.options import Options
+
+    if isinstance(model, str | os.PathLike):
+        from tunery.integrations.onnx.session import require_onnx
+
+        require_onnx()
+        from tunery.integrations.onnx import report as of_onnx
+
+        return of_onnx.measure(model, example_inputs, Options.parse(options), runs)
     _require_pytorch()
     from tunery.integrations.pytorch.example import Example
     from tunery.integrations.pytorch.report import measure
-    from tunery.runtime.options import Options
 
     return measure(Example(model, example_inputs), Options.parse(options), runs)
 

@@ -29,11 +29,14 @@ def parse_alone(text: str) -> Workload:
 
 
 def read(
-    path: str | os.PathLike[str], op: str | None = None, *, dimensions: Mapping[str, int] | None = None
+    path: str | os.PathLike[str],
+    op: str | None = None,
+    *,
+    dimensions: Mapping[str, int | tuple[int, int]] | None = None,
 ) -> Workload:
     """Reads a file. Without `op`, a folder named after a benchdnn driver names the driver of the shapes in it.
 
-    `dimensions` gives sizes to the dynamic dimensions of an ONNX model, by name.
+    `dimensions` gives a size, or the least and the greatest, to dynamic dimensions of an ONNX model, by name.
     """
     file = Path(path)
     if "\0" in str(file):

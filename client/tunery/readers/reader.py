@@ -17,7 +17,7 @@ class Source:
     name: str
     op: str | None = None
     path: Path | None = None
-    dimensions: Mapping[str, int] = field(default_factory=dict)  # sizes for the dynamic ones of a model
+    dimensions: Mapping[str, int | tuple[int, int]] = field(default_factory=dict)  # sizes or ranges, for a model
     is_remote: bool = False  # sent by someone else, who may neither open files nor ask for much work
 
 

@@ -35,16 +35,19 @@ def _shared_client(threads: int | None, settings: tuple[str, ...]) -> Client:
     return Client(threads=threads, cold_weights=True, tune_misses=False)
 
 
+def estimated_microseconds(problem: Problem) -> float:
+    return problem.flops / _FLOPS_PER_MICROSECOND + problem.nbytes / BYTES_PER_MICROSECOND
+
+
 def workload_of(layers: Sequence[Layer], example: Values) -> Workload:
     """What stands for these layers, with estimated times so that the budget goes where the model's time does."""
     stand_ins = {form: form.stand_ins(example) for form in dict.fromkeys(layer.form for layer in layers)}
     uses = [(problem, layer.node.name) for layer in layers for problem in stand_ins[layer.form]]
     counts = Counter(problem for problem, _ in uses)
-    microseconds = {each: each.flops / _FLOPS_PER_MICROSECOND + each.nbytes / BYTES_PER_MICROSECOND for each in counts}
     return Workload(
         counts,
         names=dict(reversed(uses)),
-        logged_milliseconds={problem: count * microseconds[problem] / 1e3 for problem, count in counts.items()},
+        logged_milliseconds={each: count * estimated_microseconds(each) / 1e3 for each, count in counts.items()},
     )
 
 

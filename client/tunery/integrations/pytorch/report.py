@@ -2,11 +2,7 @@
 
 import math
 import operator
-import statistics
 import time
-from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -20,64 +16,19 @@ from tunery.integrations.pytorch.regions import PyTorchCall
 from tunery.integrations.pytorch.tensors import copied, restrided
 from tunery.integrations.pytorch.translation import name_of
 from tunery.primitives import checks
-from tunery.primitives.problem import Problem
 from tunery.runtime.options import Options
+from tunery.runtime.report import Profile, Report, time_in_turns
 
-_ROWS_SHOWN = 20
 _PYTORCH = "PyTorch"
 
 
-@dataclass(frozen=True)
-class LayerTime:
-    """All calls of one problem, or of one operator that PyTorch runs. `name` is the first one's."""
-
-    name: str
-    op: str
-    problem: Problem | None
-    runner: str  # "PyTorch", or the solver with the answer's match
-    calls: int
-    milliseconds: float
-
-
-@dataclass(frozen=True)
-class Report:
-    """Times are medians. `error` is the largest relative L2 error of any output against eager PyTorch's."""
-
-    eager_milliseconds: float
-    milliseconds: float
-    error: float
-    layers: tuple[LayerTime, ...]  # the slowest first
-
-    @property
-    def speedup(self) -> float:
-        return self.eager_milliseconds / self.milliseconds
-
-    def __str__(self) -> str:
-        shown, rest = self.layers[:_ROWS_SHOWN], self.layers[_ROWS_SHOWN:]
-        lines = [
-            f"eager PyTorch {self.eager_milliseconds:.3g} ms, tunery {self.milliseconds:.3g} ms: "
-            f"{self.speedup:.2f} times as fast",
-            f"outputs agree to a relative L2 error of {self.error:.1e}",
-            "",
-            f"{'ms':>8} {'calls':>5} {'GFLOP/s':>7}  {'run by':<24} {'op':<10} first layer",
-        ]
-        for row in shown:
-            flops = row.problem.flops * row.calls if row.problem else 0
-            speed = f"{flops / row.milliseconds / 1e6:.0f}" if flops else ""
-            lines.append(f"{row.milliseconds:8.3f} {row.calls:5} {speed:>7}  {row.runner:<24} {row.op:<10} {row.name}")
-        if rest:
-            lines.append(f"{sum(row.milliseconds for row in rest):8.3f} {sum(row.calls for row in rest):5}  in others")
-        return "\n".join(lines)
-
-
-class _Profile:
+class _Profile(Profile):
     """While `active`, graphs run node by node under a clock."""
 
     def __init__(self, options: Options) -> None:
+        super().__init__()
         self.active = False
         self._options = options
-        self._names: dict[tuple[str, Problem | None, str], str] = {}
-        self._seconds: dict[tuple[str, Problem | None, str], list[float]] = defaultdict(list)
 
     def compile(self, graph: Captured) -> Run:
         compiled = CompiledGraph(graph, self._options)
@@ -90,18 +41,6 @@ class _Profile:
             return _Clocked(graph.module, self, None).run(*inputs)
 
         return run
-
-    def record(self, name: str, op: str, problem: Problem | None, runner: str, seconds: float) -> None:
-        self._names.setdefault((op, problem, runner), name)
-        self._seconds[op, problem, runner].append(seconds)
-
-    def rows(self, runs: int) -> tuple[LayerTime, ...]:
-        rows = []
-        for key, seconds in self._seconds.items():
-            calls = max(len(seconds) // runs, 1)
-            total = statistics.median(sum(seconds[at : at + calls]) for at in range(0, len(seconds), calls))
-            rows.append(LayerTime(self._names[key], *key, calls, total * 1e3))
-        return tuple(sorted(rows, key=lambda row: -row.milliseconds))
 
 
 class _Clocked(Interpreter):  # type: ignore[misc]
@@ -146,11 +85,10 @@ def measure(example: Example, options: Options, runs: int) -> Report:
             with example.left_unchanged():
                 results.append(run())
         with example.left_unchanged():
-            turns = [(_milliseconds(example.run), _milliseconds(compiled)) for _ in range(runs)]
+            before, after = time_in_turns(example.run, compiled, runs)
             profile.active = True
             for _ in range(runs):
                 compiled()
-    before, after = map(statistics.median, zip(*turns, strict=True))
     return Report(before, after, relative_error(*results), profile.rows(runs))
 
 
@@ -164,9 +102,3 @@ def relative_error(expected: Any, actual: Any) -> float:
             error = float(difference / want.nan_to_num(0, 0, 0).norm()) if difference else 0.0
             errors.append(math.inf if math.isnan(error) else error)
     return max(errors)
-
-
-def _milliseconds(run: Callable[[], Any]) -> float:
-    start = time.perf_counter()
-    run()
-    return (time.perf_counter() - start) * 1e3

@@ -1,196 +1,230 @@
-"""An ONNX graph with every shape that can be known.
+"""An ONNX graph with every shape that can be known, in terms of its inputs' open dimensions.
 
-Exporters compute shapes with ordinary operators, which ONNX's own inference does not follow far. So nodes are inferred
-one at a time, and those with small constant results are evaluated. Weights in other files are never opened.
+Exporters compute shapes with ordinary operators, which ONNX's own inference does not follow far. So operators are
+inferred one at a time, and those with small results are evaluated. Large weights are never read.
 """
 
 import contextlib
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import IO, Any
+import re
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import onnx
-import onnx.inliner
-from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
-from onnx.reference import ReferenceEvaluator
 
-from tunery.primitives import checks
-from tunery.primitives.errors import InvalidProblem, Unsupported
-from tunery.readers.collector import one_line
-from tunery.readers.reader import Source
+from tunery.graph.constants import Array
+from tunery.graph.sizes import Shape, Size, is_static, shape_at
+from tunery.primitives.errors import Unsupported
+from tunery.readers.onnx.assumptions import Assumptions
+from tunery.readers.onnx.dimensions import Dimensions, declared_shape
+from tunery.readers.onnx.fused import FUSED, Spelling
+from tunery.readers.onnx.protos import STANDARD, Operator, attributes, kind, names_read
+from tunery.readers.onnx.shapes import EXTENSIONS, RULES, Site
+from tunery.readers.onnx.values import VALUES
 
-Operator = Any  # ONNX calls it a node
-
-_STANDARD = ("", "ai.onnx")
-
-_TYPES = {onnx.TensorProto.FLOAT: "f32", onnx.TensorProto.BFLOAT16: "bf16", onnx.TensorProto.FLOAT16: "f16"}
+_TYPES = {
+    onnx.TensorProto.FLOAT: "f32",
+    onnx.TensorProto.BFLOAT16: "bf16",
+    onnx.TensorProto.FLOAT16: "f16",
+    onnx.TensorProto.INT8: "s8",
+    onnx.TensorProto.UINT8: "u8",
+}
 _OTHER_TYPES = {number: name.lower() for name, number in onnx.TensorProto.DataType.items()}
 _SMALL = 64  # elements
-_EVALUATED = {
-    *("Add", "Cast", "CastLike", "Ceil", "Concat", "Constant", "ConstantOfShape", "Div", "Equal", "Expand", "Floor"),
-    *("Gather", "Identity", "Max", "Min", "Mod", "Mul", "Neg", "Range", "ReduceProd", "Reshape", "Slice", "Split"),
-    *("Sqrt", "Squeeze", "Sub", "Transpose", "Unsqueeze", "Where"),
-}
+_ROUNDS = 4
 
 
 class Model:
-    def __init__(self, stream: IO[bytes], source: Source) -> None:
-        model = _load(stream, source.name)
-        graph = model.graph
-        self.operators: list[Operator] = list(graph.node)
-        self.weights = [tensor.name for tensor in graph.initializer]
-        stored = set(self.weights)
-        self.inputs = [value.name for value in graph.input if value.name not in stored]
+    """Shapes hold where the `assumptions` do. `believed` has shapes for what inference cannot tell."""
+
+    def __init__(self, proto: Any, dimensions: Dimensions, believed: Mapping[str, Shape]) -> None:
+        graph = proto.graph
+        self.proto, self.dimensions, self.assumptions = proto, dimensions, Assumptions()
+        self.operators: list[Operator] = []
+        self.producers: dict[str, int] = {}  # which of the operators computes each tensor
+        self.weights = {tensor.name: tensor for tensor in graph.initializer}
+        self.inputs = [value.name for value in graph.input if value.name not in self.weights]
         self.outputs = [value.name for value in graph.output]
-        self.opset: int = next((each.version for each in model.opset_import if each.domain in _STANDARD), 0)
-        self._values: dict[str, Any] = {}
+        self.opset: int = next((each.version for each in proto.opset_import if each.domain in STANDARD), 0)
+        self._believed = believed
+        self._declared = {value.name: value.type for value in (*graph.value_info, *graph.output, *graph.input)}
+        self._types: dict[str, Any] = {name: self._declared[name] for name in self.inputs}
+        self._shapes: dict[str, Shape] = {}
+        self._arrays: dict[str, Array] = {}
+        self._tokens: dict[Size, str] = {}  # the name under which ONNX's inference passes each symbolic size along
+        self._sizes: dict[str, Size] = {}  # by their tokens
         self._lost_at: dict[str, str] = {}  # for a tensor without a shape, the first operator that had none
-        _fix_dimensions(graph, set(self.inputs), source)
-        self._types = {value.name: value.type for value in (*graph.value_info, *graph.output, *graph.input)}
-        for tensor in graph.initializer:
-            self._types[tensor.name] = helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
+        for name, shape in dimensions.shapes.items():
+            self._define(name, self.element(name), shape)
+        for name, tensor in self.weights.items():
+            self._define(name, tensor.data_type, tuple(tensor.dims))
             if math.prod(tensor.dims) <= _SMALL and tensor.data_location != tensor.EXTERNAL:
                 with contextlib.suppress(ValueError, TypeError, KeyError):
-                    self._values[tensor.name] = numpy_helper.to_array(tensor)
-        for operator in self.operators:
-            self._visit(operator)
+                    self._arrays[name] = _numeric(numpy_helper.to_array(tensor))
+        for original in graph.node:
+            for operator in self._spelled_out(original):
+                self._visit(operator)
 
-    def shape(self, name: str) -> tuple[int, ...]:
-        shape = _known_shape(self._types.get(name))
-        if shape is None:
+    def has_shape(self, name: str) -> bool:
+        return name in self._shapes
+
+    def shape(self, name: str) -> Shape:
+        if name not in self._shapes:
             cause = f", since that of a result of {self._lost_at[name]} is not" if name in self._lost_at else ""
             raise Unsupported(f"a shape is not known beforehand{cause}")
-        return shape
+        return self._shapes[name]
+
+    def element(self, name: str) -> int:
+        """ONNX's number for a tensor's type, or 0."""
+        return int(self._types[name].tensor_type.elem_type) if name in self._types else 0
 
     def type(self, name: str) -> str:
         self.shape(name)
-        element = self._types[name].tensor_type.elem_type
-        return _TYPES.get(element) or _OTHER_TYPES.get(element, "an unknown type")
+        return _TYPES.get(self.element(name)) or _OTHER_TYPES.get(self.element(name), "an unknown type")
+
+    def value_info(self, name: str) -> Any:
+        if name not in self._types:
+            raise Unsupported(f"the type of {name} is not known")
+        return helper.make_value_info(name, self._types[name])
+
+    def has_array(self, name: str) -> bool:
+        return name in self._arrays
 
     def has_value(self, name: str) -> bool:
-        return name in self._values
+        """Whether it is known, and the same at all sizes."""
+        return name in self._arrays and self._arrays[name].dtype != object
+
+    def array(self, name: str) -> Array:
+        """Of objects if it holds symbolic sizes."""
+        if name not in self._arrays:
+            raise Unsupported("a parameter of the operator is computed at run time")
+        return self._arrays[name]
 
     def value(self, name: str) -> list[Any]:
-        if name not in self._values:
+        if not self.has_value(name):
             raise Unsupported("a parameter of the operator is computed at run time")
-        return list(self._values[name].ravel().tolist())
+        return list(self._arrays[name].ravel().tolist())
+
+    def site(self, operator: Operator) -> Site:
+        return Site(operator, attributes(operator), self.shape, self.array, self.assumptions)
+
+    def _define(self, name: str, element: int, shape: Shape) -> None:
+        tokens = self._tokens
+        dimensions = [
+            each if isinstance(each, int) else tokens.setdefault(each, f"tunery:{len(tokens)}") for each in shape
+        ]
+        self._sizes |= {each: size for each, size in zip(dimensions, shape, strict=True) if isinstance(each, str)}
+        self._types[name], self._shapes[name] = helper.make_tensor_type_proto(element, dimensions), shape
+
+    def _spelled_out(self, operator: Operator) -> list[Operator]:
+        if kind(operator) in FUSED and self.opset >= 11:
+            with contextlib.suppress(Exception):
+                spelling = Spelling(self.site(operator), self.element(operator.input[0]))
+                return spelling.finish(FUSED[kind(operator)](spelling))
+        return [operator]
 
     def _visit(self, operator: Operator) -> None:
-        inputs = list(filter(None, operator.input))
-        # The onnx package has many kinds of error for a malformed operator, which then only lacks its shapes.
-        with contextlib.suppress(Exception):
-            if kind(operator):
-                self._infer(operator, inputs)
-                self._evaluate(operator, inputs)
-        cause = next((self._lost_at[name] for name in inputs if name in self._lost_at), None)
-        for name in operator.output:
-            if _known_shape(self._types.get(name)) is None:
+        """The onnx package and the rules have many kinds of error for an operator, which then only lacks its shapes."""
+        self.producers |= dict.fromkeys(filter(None, operator.output), len(self.operators))
+        self.operators.append(operator)
+        for step in (self._infer, self._apply_rule, self._believe, self._evaluate):
+            with contextlib.suppress(Exception):
+                step(operator)
+        cause = next((self._lost_at[name] for name in operator.input if name in self._lost_at), None)
+        for name in filter(None, operator.output):
+            if name not in self._shapes:
                 self._lost_at[name] = cause or f"{operator.op_type} {operator.name or name!r}"
 
-    def _infer(self, operator: Operator, inputs: list[str]) -> None:
-        data = {name: numpy_helper.from_array(self._values[name], name) for name in inputs if name in self._values}
+    def _infer(self, operator: Operator) -> None:
+        if operator.domain not in STANDARD:
+            return
+        data = {name: numpy_helper.from_array(self._arrays[name]) for name in operator.input if self.has_value(name)}
         inferred = onnx.shape_inference.infer_node_outputs(
             onnx.defs.get_schema(operator.op_type, self.opset),
             operator,
-            {name: self._types[name] for name in inputs},
+            {name: self._types[name] for name in names_read(operator) if name in self._types},
             data,
             opset_imports=[helper.make_opsetid("", self.opset)],
         )
         for name, found in inferred.items():
-            if _known_shape(found) is not None or name not in self._types:
-                self._types[name] = found
-                if attributes(operator).get("ceil_mode"):
-                    self._drop_empty_windows(operator, found.tensor_type.shape.dim[2:])
+            self._types[name] = found
+            shape = [
+                each.dim_value
+                if each.HasField("dim_value") and each.dim_value >= 0
+                else self._sizes.get(each.dim_param)
+                for each in found.tensor_type.shape.dim
+            ]
+            if found.tensor_type.HasField("shape") and None not in shape:
+                self._shapes[name] = tuple(size for size in shape if size is not None)
 
-    def _drop_empty_windows(self, operator: Operator, outputs: Any) -> None:
-        """Runtimes never start a window past the input's end, but ONNX's inference counts one before opset 22."""
-        given = attributes(operator)
-        sizes = self.shape(operator.input[0])[2:]
-        strides, pads = given.get("strides", [1] * len(sizes)), given.get("pads", [0] * len(sizes))
-        for output, size, stride, pad in zip(outputs, sizes, strides, pads, strict=False):
-            output.dim_value -= (output.dim_value - 1) * stride >= size + pad
+    def _apply_rule(self, operator: Operator) -> None:
+        inputs = list(filter(None, operator.input))
+        if kind(operator) in EXTENSIONS and operator.output[0] not in self._types:
+            rule, sources = EXTENSIONS[kind(operator)]
+            for name, source in zip(operator.output, sources, strict=False):
+                element = onnx.TensorProto.INT32 if source is None else self.element(operator.input[source])
+                if name and element:
+                    self._types[name] = helper.make_tensor_type_proto(element, None)
+        elif kind(operator) in RULES and (any(map(self._is_symbolic, inputs)) or attributes(operator).get("ceil_mode")):
+            # Runtimes never start a window past the input's end, but ONNX's inference counts one before opset 22.
+            rule = RULES[kind(operator)]
+        else:
+            return
+        for name, shape in zip(operator.output, rule(self.site(operator)), strict=False):
+            if self.element(name):
+                self._define(name, self.element(name), shape)
 
-    def _evaluate(self, operator: Operator, inputs: list[str]) -> None:
-        if kind(operator) == "Shape":
-            given = attributes(operator)
-            shape = self.shape(inputs[0])[given.get("start") : given.get("end")]
-            self._values[operator.output[0]] = np.array(shape, np.int64)
-        elif kind(operator) in _EVALUATED and all(math.prod(self.shape(name)) <= _SMALL for name in operator.output):
-            if any(attribute.t.data_location == onnx.TensorProto.EXTERNAL for attribute in operator.attribute):
-                return
-            feed = {name: self._values[name] for name in inputs}
-            # Given a bare operator, the evaluator ignores the opset and takes the latest.
-            graph = helper.make_graph([operator], "", _untyped(feed), _untyped(operator.output))
+    def _is_symbolic(self, name: str) -> bool:
+        return not is_static(self._shapes.get(name, ())) or self.has_array(name) != self.has_value(name)
+
+    def _believe(self, operator: Operator) -> None:
+        for name in operator.output:
+            element = self.element(name) or (name in self._declared and self._declared[name].tensor_type.elem_type)
+            if name in self._believed and name not in self._shapes:
+                self._define(name, element, self._believed[name])
+            elif element and name not in self._types:
+                self._types[name] = helper.make_tensor_type_proto(element, None)
+
+    def _evaluate(self, operator: Operator) -> None:
+        name = operator.output[0]
+        if kind(operator) not in VALUES or not is_static(self.shape(name)):
+            return
+        shape, dtype = shape_at(self.shape(name), {}), helper.tensor_dtype_to_np_dtype(self.element(name))
+        if math.prod(shape) <= _SMALL:
             with np.errstate(all="raise"):
-                results = ReferenceEvaluator(graph, opsets={"": self.opset}).run(None, feed)
-            self._values.update(zip(operator.output, map(np.asarray, results), strict=True))
+                array = np.asarray(VALUES[kind(operator)](self.site(operator))).reshape(shape)
+                if is_static(array.flat):
+                    self._arrays[name] = _numeric(array.astype(dtype))
+                elif dtype in (np.int32, np.int64):
+                    self._arrays[name] = array
 
 
-def kind(operator: Operator) -> str:
-    """The operator's name, if it is a standard one."""
-    return str(operator.op_type) if operator.domain in _STANDARD else ""
+def _numeric(array: Array) -> Array:
+    if not re.fullmatch(r"bool|b?float(16|32|64)|u?int(8|16|32|64)", array.dtype.name):
+        raise TypeError("NumPy would not compute with it as ONNX does")
+    return array
 
 
-def attributes(operator: Operator) -> dict[str, Any]:
-    return {attribute.name: helper.get_attribute_value(attribute) for attribute in operator.attribute}
+def infer(proto: Any, fixed: Mapping[str, int] | None = None) -> Model:
+    """With `fixed` sizes, the shapes that the file declares count too. They may be wrong, so such a model is not run.
 
-
-def _untyped(names: Iterable[str]) -> list[Any]:
-    return [helper.make_empty_tensor_value_info(name) for name in names]
-
-
-def _decode_names(message: Any) -> None:
-    """Protobuf hands out text that is not UTF-8 as bytes. Escapes keep different names apart."""
-    for field in message.DESCRIPTOR.fields:
-        if field.type == field.TYPE_MESSAGE:
-            value = getattr(message, field.name)
-            for child in value if isinstance(value, Sequence) else [value] * message.HasField(field.name):
-                _decode_names(child)
-        elif field.type == field.TYPE_STRING:
-            value = getattr(message, field.name)
-            if isinstance(value, bytes):
-                setattr(message, field.name, value.decode(errors="backslashreplace"))
-            elif not isinstance(value, str):
-                value[:] = [
-                    each.decode(errors="backslashreplace") if isinstance(each, bytes) else each for each in value
-                ]
-
-
-def _load(stream: IO[bytes], name: str) -> Any:
-    try:
-        model = onnx.load_model_from_string(stream.read())
-        _decode_names(model)
-        if model.functions:
-            model = onnx.inliner.inline_local_functions(model)
-    except (DecodeError, RuntimeError, onnx.checker.ValidationError):
-        raise InvalidProblem(f"{name} is not an ONNX model, or is cut short") from None
-    if not model.graph.node:
-        raise InvalidProblem(f"{name} is not an ONNX model, or has no operators")
+    Where inputs turn out to share a size under two names, it starts again with one, so that their layers can fuse.
+    """
+    graph = proto.graph
+    declared = [each for each in (*graph.value_info, *graph.output) if each.type.tensor_type.HasField("shape")]
+    shapes = {} if fixed is None else {each.name: declared_shape(each, fixed) for each in declared}
+    believed = {name: shape for name, shape in shapes.items() if is_static(shape)}
+    model = Model(proto, Dimensions.of(graph, fixed or {}), believed)
+    for _ in range(_ROUNDS):
+        dimensions, used = model.dimensions, set[str]()
+        for name, size in model.assumptions.solutions(list(reversed(dimensions.places))):
+            others = {str(each) for factors, _ in (() if isinstance(size, int) else size.terms) for each in factors}
+            if name not in used and others <= dimensions.places.keys():
+                dimensions = dimensions.replaced(name, size)
+                used |= {name, *others}
+        if not used:
+            break
+        model = Model(proto, dimensions, believed)
     return model
-
-
-def _fix_dimensions(graph: Any, inputs: set[str], source: Source) -> None:
-    """An open dimension without a name goes by its tensor and axis, as `input:0`."""
-    sizes: Mapping[str, int] = {name: checks.integer(name, size, 0) for name, size in source.dimensions.items()}
-    missing: dict[str, None] = {}
-    for value in (*graph.input, *graph.value_info, *graph.output):
-        for axis, dimension in enumerate(value.type.tensor_type.shape.dim):
-            name = dimension.dim_param or f"{value.name}:{axis}"
-            is_open = not dimension.HasField("dim_value") or dimension.dim_value < 0
-            if name in sizes and (is_open or dimension.dim_value == 0):
-                dimension.dim_value = sizes[name]
-            elif is_open and value.name in inputs:
-                missing[name] = None
-    if missing:
-        flags = " ".join(f"--dim {name}=SIZE" for name in missing)
-        raise InvalidProblem(one_line(f"{source.name} has dynamic dimensions; fix them with {flags} (or dimensions=)"))
-
-
-def _known_shape(found: Any) -> tuple[int, ...] | None:
-    if found is None or not found.tensor_type.HasField("shape"):
-        return None
-    dimensions = found.tensor_type.shape.dim
-    known = all(dimension.HasField("dim_value") and dimension.dim_value >= 0 for dimension in dimensions)
-    return tuple(dimension.dim_value for dimension in dimensions) if known else None

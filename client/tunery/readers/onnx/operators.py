@@ -1,60 +1,23 @@
 """The ONNX operators that tunery's graph has a word for."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
 
 from tunery.graph import ops, sizes
-from tunery.graph.nodes import Node
+from tunery.graph.nodes import number
 from tunery.graph.patterns.matching import Rewrite
 from tunery.graph.sizes import Shape, product
-from tunery.graph.views import last_two_swapped
 from tunery.primitives.attributes import Activation
 from tunery.primitives.errors import Unsupported
-from tunery.readers.onnx.model import Model, Operator, kind
-
-
-@dataclass(frozen=True)
-class Call:
-    model: Model
-    operator: Operator
-    given: dict[str, Any]  # the attributes
-    inputs: Sequence[Node | None]
-    result: Node
-    add: Callable[[Node], None]
-
-    def optional(self, position: int) -> Node | None:
-        return self.inputs[position] if position < len(self.inputs) else None
-
-    def tensor(self, position: int = 0) -> Node:
-        node = self.inputs[position]
-        if node is None:
-            raise Unsupported("the operator is malformed")
-        return node
-
-    def parameter(self, name: str, position: int) -> Any:
-        """An attribute that later opsets made an input."""
-        return self.model.value(self.operator.input[position]) if self.optional(position) else self.given.get(name)
-
-    def step(self, op: ops.Op, src: Node, shape: Shape) -> Node:
-        """One that the model lacks."""
-        self.add(node := Node(op, (src,), src.type, shape, name=self.result.name, constant=src.constant))
-        return node
-
-    def transposed(self, src: Node) -> Node:
-        axes = last_two_swapped(len(src.shape))
-        return self.step(ops.Permute(axes), src, tuple(src.shape[axis] for axis in axes))
-
-
-def _require(condition: object, reason: str = "the operator is malformed") -> None:
-    if not condition:
-        raise Unsupported(reason)
+from tunery.readers.onnx import quantized
+from tunery.readers.onnx.calls import Call, require
+from tunery.readers.onnx.protos import MICROSOFT, kind
+from tunery.readers.onnx.shapes import cuts
 
 
 def _reshape(call: Call) -> Rewrite:
     src = call.tensor()
     is_same = src.type == call.result.type and product(src.shape) == product(call.result.shape)
-    _require(is_same, ops.Opaque.reason)
+    require(is_same, ops.Opaque.reason)
     return ops.Reshape(), (src,)
 
 
@@ -69,34 +32,53 @@ def _expand(call: Call) -> Rewrite:
 
 def _group_norm(call: Call) -> Rewrite:
     src, scale, shift = map(call.tensor, range(3))
-    _require(scale.shape == shift.shape == src.shape[1:2], "it has a scale for each group")
+    require(scale.shape == shift.shape == src.shape[1:2], "it has a scale for each group")
     op = ops.GroupNorm(call.given.get("num_groups", src.shape[1]), call.given.get("epsilon", 1e-5))
     return op, (src, scale, shift)
 
 
 def _dropout(call: Call) -> Rewrite:
-    _require(not any(call.parameter("training_mode", 2) or ()), "it is in training mode")
+    require(not any(call.parameter("training_mode", 2) or ()), "it is in training mode")
     return _reshape(call)
 
 
 def _transpose(call: Call) -> Rewrite:
     rank = len(call.tensor().shape)
     axes = tuple(call.given.get("perm", reversed(range(rank))))
-    _require(sorted(axes) == list(range(rank)))
+    require(sorted(axes) == list(range(rank)))
     return ops.Permute(axes), (call.tensor(),)
 
 
 def _pad(call: Call) -> Rewrite:
     pads, rank = call.parameter("pads", 1), len(call.tensor().shape)
     is_zero = call.given.get("mode", b"constant") == b"constant" and call.parameter("value", 2) in (None, 0, [0])
-    _require(is_zero and len(pads) == 2 * rank and min(pads) >= 0 and not call.optional(3), ops.Opaque.reason)
+    require(is_zero and len(pads) == 2 * rank and min(pads) >= 0 and not call.optional(3), ops.Opaque.reason)
     return ops.Pad(tuple(pads[:rank]), tuple(pads[rank:])), (call.tensor(),)
 
 
 def _concat(call: Call) -> Rewrite:
     parts = tuple(part for part in call.inputs if part and 0 not in part.shape)
-    _require(parts, "its tensors are empty")
+    require(parts, "its tensors are empty")
     return ops.Concat(call.given["axis"] % len(call.result.shape)) if len(parts) > 1 else ops.Reshape(), parts
+
+
+def _slice(call: Call) -> Rewrite:
+    src = call.tensor()
+    taken = {axis: cut for axis, cut in cuts(call.model.site(call.operator)).items() if cut != (0, src.shape[axis], 1)}
+    if not taken:
+        return ops.Reshape(), (src,)
+    (axis, (start, _, step)), *others = taken.items()
+    if others or step != 1 or not isinstance(start, int):
+        raise Unsupported(ops.Opaque.reason)
+    return ops.Slice(axis, start), (src,)
+
+
+def _split(call: Call) -> Rewrite:
+    axis, results = call.given.get("axis", 0) % len(call.result.shape), list(call.operator.output)
+    start = sum(call.model.shape(name)[axis] for name in results[: results.index(call.result.origin)])
+    if not isinstance(start, int):
+        raise Unsupported(ops.Opaque.reason)
+    return ops.Slice(axis, start), (call.tensor(),)
 
 
 def _window(call: Call, kernel: Shape) -> ops.Window:
@@ -124,14 +106,14 @@ def _convolution(call: Call) -> Rewrite:
 
 def _matmul(call: Call) -> Rewrite:
     left, right = call.tensor(0), call.tensor(1)
-    _require(min(len(left.shape), len(right.shape)) >= 2, "a factor is a vector")
+    require(min(len(left.shape), len(right.shape)) >= 2, "a factor is a vector")
     return ops.MatMul(), (left, right, None)
 
 
 def _gemm(call: Call) -> Rewrite:
     given, bias, columns = call.given, call.optional(2), call.result.shape[-1]
-    _require(given.get("alpha", 1) == 1 and (given.get("beta", 1) == 1 or not bias), "it has an alpha or a beta")
-    _require(not bias or bias.shape in ((columns,), (1, columns)), "it adds more than a bias")
+    require(given.get("alpha", 1) == 1 and (given.get("beta", 1) == 1 or not bias), "it has an alpha or a beta")
+    require(not bias or bias.shape in ((columns,), (1, columns)), "it adds more than a bias")
     left, right = (
         call.transposed(call.tensor(position)) if given.get(flag) else call.tensor(position)
         for position, flag in enumerate(("transA", "transB"))
@@ -141,7 +123,7 @@ def _gemm(call: Call) -> Rewrite:
 
 def _pool(call: Call) -> Rewrite:
     counts_padding = call.given.get("count_include_pad")
-    _require(not (counts_padding and call.given.get("ceil_mode")), "it counts the padding and has ceil_mode")
+    require(not (counts_padding and call.given.get("ceil_mode")), "it counts the padding and has ceil_mode")
     average = "avg_include_padding" if counts_padding else "avg_exclude_padding"
     window = _window(call, tuple(call.given["kernel_shape"]))
     return ops.Pool("max" if kind(call.operator) == "MaxPool" else average, window), (call.tensor(),)
@@ -151,7 +133,7 @@ def _reduction(algorithm: str, spatial: bool = False) -> Callable[[Call], Rewrit
     def rule(call: Call) -> Rewrite:
         rank = len(call.tensor().shape)
         axes = range(2, rank) if spatial else call.parameter("axes", 1)
-        _require(axes or not call.given.get("noop_with_empty_axes"), "it reduces nothing")
+        require(axes or not call.given.get("noop_with_empty_axes"), "it reduces nothing")
         return ops.Reduce(algorithm, tuple(sorted({axis % rank for axis in axes or range(rank)}))), (call.tensor(),)
 
     return rule
@@ -165,8 +147,8 @@ def _batch_norm(call: Call) -> Rewrite:
 def _layer_norm(call: Call) -> Rewrite:
     src, parameters = call.tensor(), (call.tensor(1), call.optional(2))
     axes = len(src.shape) - call.given.get("axis", -1) % len(src.shape)
-    _require(all(each.shape == src.shape[-axes:] for each in parameters if each), "its scale or bias is broadcast")
-    rms = kind(call.operator) == "RMSNormalization"
+    require(all(each.shape == src.shape[-axes:] for each in parameters if each), "its scale or bias is broadcast")
+    rms = kind(call.operator) != "LayerNormalization"
     return ops.LayerNorm(call.given.get("epsilon", 1e-5), axes, rms), (src, *parameters)
 
 
@@ -187,7 +169,7 @@ def _softmax(call: Call) -> Rewrite:
 
 def _clip(call: Call) -> Activation:
     low, high = call.parameter("min", 1), call.parameter("max", 2)
-    _require(low is not None and high is not None, "it lacks a bound")
+    require(low is not None and high is not None, "it lacks a bound")
     return Activation("clip", *(bound[0] if isinstance(bound, list) else bound for bound in (low, high)))
 
 
@@ -199,9 +181,14 @@ def _gelu(call: Call) -> Activation:
     return Activation("gelu_tanh" if call.given.get("approximate") == b"tanh" else "gelu_erf")
 
 
+def _fast_gelu(call: Call) -> Activation:
+    require(not call.optional(1), "it has a bias")
+    return Activation("gelu_tanh")
+
+
 def _elementwise(op: ops.Op, operands: int) -> Callable[[Call], Rewrite]:
     def rule(call: Call) -> Rewrite:
-        _require("axis" not in call.given, "it broadcasts as before opset 7")
+        require("axis" not in call.given, "it broadcasts as before opset 7")
         return op, tuple(map(call.tensor, range(operands)))
 
     return rule
@@ -217,6 +204,9 @@ OPERATORS: dict[str, Callable[[Call], Rewrite]] = {
     "Transpose": _transpose,
     "Pad": _pad,
     "Concat": _concat,
+    "Slice": _slice,
+    "Split": _split,
+    "Neg": lambda call: (ops.Arithmetic("mul"), (call.tensor(), number(-1.0))),
     **dict.fromkeys(("Conv", "ConvTranspose"), _convolution),
     "MatMul": _matmul,
     "Gemm": _gemm,
@@ -225,7 +215,7 @@ OPERATORS: dict[str, Callable[[Call], Rewrite]] = {
     "GlobalAveragePool": _reduction("mean", spatial=True),
     **{f"Reduce{name}": _reduction(name.lower()) for name in ("Mean", "Sum", "Max")},
     "BatchNormalization": _batch_norm,
-    **dict.fromkeys(("LayerNormalization", "RMSNormalization"), _layer_norm),
+    **dict.fromkeys(("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization"), _layer_norm),
     **dict.fromkeys(("GroupNormalization", "InstanceNormalization"), _group_norm),
     "LRN": _lrn,
     **dict.fromkeys(("Softmax", "LogSoftmax"), _softmax),
@@ -237,8 +227,16 @@ OPERATORS: dict[str, Callable[[Call], Rewrite]] = {
     "Tanh": _activation(lambda _: Activation("tanh")),
     "HardSwish": _activation(lambda _: Activation("hardswish", 1 / 6, 0.5)),
     "Gelu": _activation(_gelu),
+    f"{MICROSOFT}.Gelu": _activation(_gelu),
+    f"{MICROSOFT}.FastGelu": _activation(_fast_gelu),
+    f"{MICROSOFT}.QuickGelu": _activation(lambda call: Activation("swish", call.given.get("alpha", 1.702))),
     "Clip": _activation(_clip),
-    **{name: _elementwise(ops.Arithmetic(name.lower()), 2) for name in ("Add", "Sub", "Mul", "Div", "Pow")},
+    **{name: _elementwise(ops.Arithmetic(name.lower()), 2) for name in ("Add", "Sub", "Div", "Pow")},
     **{name: _elementwise(ops.Function(function), 1) for name, function in _FUNCTIONS.items()},
+    "Mul": lambda call: quantized.scaled_product(call) or _elementwise(ops.Arithmetic("mul"), 2)(call),
+    "DequantizeLinear": quantized.dequantize,
+    f"{MICROSOFT}.MatMulNBits": quantized.n_bits_product,
+    f"{MICROSOFT}.DynamicQuantizeMatMul": quantized.dynamic_product,
+    f"{MICROSOFT}.MatMulIntegerToFloat": quantized.product_to_float,
     "Where": _elementwise(ops.Function("where"), 3),
 }

@@ -1,24 +1,28 @@
 """Translates an ONNX model to tunery's graph, with a node for each tensor."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 from tunery.graph import ops
 from tunery.graph.nodes import Graph, Node
+from tunery.graph.sizes import Values
 from tunery.primitives.dtypes import FLOAT_TYPES
 from tunery.primitives.errors import InvalidProblem, Unsupported
-from tunery.readers.onnx.model import Model, Operator, attributes, kind
-from tunery.readers.onnx.operators import OPERATORS, Call
+from tunery.readers.onnx.calls import Call
+from tunery.readers.onnx.model import Model
+from tunery.readers.onnx.operators import OPERATORS
+from tunery.readers.onnx.protos import STANDARD, Operator, attributes, bodies, kind, names_read
 
 _FREE = ("Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
-_RANDOM = ("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
+_RANDOM = ("Bernoulli", "Dropout", "Multinomial", "Random")  # how their names begin
 _MALFORMED = (IndexError, KeyError, TypeError, ValueError, AttributeError, ZeroDivisionError)
 
 
-def translate(model: Model) -> Graph:
-    """A node's origin is the name of its tensor. A result that nothing reads counts as an output."""
+def translate(model: Model, outputs: Sequence[str], example: Values) -> Graph:
+    """A node's origin is the name of its tensor. One that holds symbolic sizes is an input: sizes alone decide it."""
     nodes: dict[str, Node] = {}
     order: list[Node] = []
+    dequantized: set[Node] = set()  # what reads one must not be taken for an operator on floats
 
     def add(name: str, node: Node) -> None:
         node.origin, node.name = name, node.name or name
@@ -29,44 +33,45 @@ def translate(model: Model) -> Graph:
         nodes[name] = node
 
     for name in (*model.inputs, *model.weights):
-        add(name, Node(ops.Input(), constant=name not in model.inputs))
+        add(name, Node(ops.Input(), constant=name in model.weights))
         order.append(nodes[name])
     for operator in model.operators:
-        needs = tuple(nodes[name] for name in _names_read(operator) if name in nodes)
-        is_fixed = kind(operator) not in ("", *_RANDOM) and all(node.constant for node in needs)
+        needs = tuple(nodes[name] for name in names_read(operator) if name in nodes)
+        is_fixed = _is_pure(operator) and all(node.constant for node in needs)
         results = list(filter(None, operator.output))
         for name in results:
-            constant = is_fixed or model.has_value(name)
-            # A shape that is known reads nothing, and so does not keep its tensor's layer from fusing.
-            add(name, Node(ops.Opaque(), name=operator.name, needs=() if model.has_value(name) else needs))
-            nodes[name].constant = constant
-        if results:
-            _interpret(model, operator, nodes, nodes[results[0]], order)
-        order += (nodes[name] for name in results)
-    read = {name for operator in model.operators for name in _names_read(operator)}
-    ends = [name for operator in model.operators for name in operator.output[:1] if name not in read]
-    return Graph(order, [nodes[name] for name in dict.fromkeys((*model.outputs, *ends)) if name in nodes], {})
+            if model.has_array(name):  # it reads nothing, and so keeps no layer from fusing
+                add(name, Node(ops.Input(), name=operator.name, constant=model.has_value(name)))
+            else:
+                add(name, Node(ops.Opaque(), name=operator.name, needs=needs, constant=is_fixed))
+        is_product = kind(operator) in ("MatMul", "Gemm")
+        is_quantized = any(
+            node in dequantized and not (is_product and position == 1 and isinstance(node.op, ops.Dequantize))
+            for position, node in enumerate(needs)
+        )
+        if operator.op_type == "DequantizeLinear" or (is_quantized and kind(operator) in (*_FREE, "Transpose", "Cast")):
+            dequantized.update(nodes[name] for name in results)
+        for position, name in enumerate(operator.output):
+            if name and isinstance(nodes[name].op, ops.Opaque):
+                nodes[name].label = "" if position or kind(operator) in _FREE else operator.op_type
+                if is_quantized:
+                    nodes[name].op = ops.Opaque("it is quantized")
+                elif kind(operator) in OPERATORS and (position == 0 or kind(operator) == "Split"):
+                    _interpret(model, operator, nodes, nodes[name], order)
+            order += [nodes[name]] if name else []
+    return Graph(order, [nodes[name] for name in dict.fromkeys(outputs) if name in nodes], example)
+
+
+def _is_pure(operator: Operator) -> bool:
+    is_known = operator.domain in STANDARD and not kind(operator).startswith(_RANDOM)
+    return is_known and all(_is_pure(inner) for body in bodies(operator) for inner in body.node)
 
 
 def _interpret(model: Model, operator: Operator, nodes: dict[str, Node], node: Node, order: list[Node]) -> None:
-    node.label = "" if kind(operator) in _FREE else operator.op_type
-    if not isinstance(node.op, ops.Opaque) or kind(operator) not in OPERATORS:
-        return
     try:
-        for name in filter(None, (*operator.input, operator.output[0])):
+        for name in filter(None, (*operator.input, node.origin)):
             model.shape(name)
-        inputs = [nodes[name] if name else None for name in operator.input]
-        call = Call(model, operator, attributes(operator), inputs, node, order.append)
+        call = Call(model, operator, attributes(operator), nodes, node, order.append)
         node.op, node.inputs = OPERATORS[kind(operator)](call)
     except _MALFORMED as error:
         node.op = ops.Opaque(str(error) if isinstance(error, InvalidProblem) else "the operator is malformed")
-
-
-def _names_read(operator: Operator) -> Iterator[str]:
-    """The bodies of If and Loop read the tensors around them too."""
-    yield from operator.input
-    for attribute in operator.attribute:
-        for body in (*attribute.graphs, *([attribute.g] if attribute.HasField("g") else [])):
-            yield from (value.name for value in body.output)
-            for inner in body.node:
-                yield from _names_read(inner)

@@ -1,0 +1,37 @@
+"""What is asked of ONNX's messages everywhere."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from onnx import helper
+
+Operator = Any  # ONNX calls it a node
+
+STANDARD = ("", "ai.onnx")
+MICROSOFT = "com.microsoft"
+
+
+def kind(operator: Operator) -> str:
+    """The operator's name, after its domain unless that is the standard one."""
+    return str(operator.op_type) if operator.domain in STANDARD else f"{operator.domain}.{operator.op_type}"
+
+
+def attributes(operator: Operator) -> dict[str, Any]:
+    return {attribute.name: helper.get_attribute_value(attribute) for attribute in operator.attribute}
+
+
+def bodies(operator: Operator) -> Iterator[Any]:
+    """The graphs inside an If, a Loop or the like."""
+    for attribute in operator.attribute:
+        yield from attribute.graphs
+        if attribute.HasField("g"):
+            yield attribute.g
+
+
+def names_read(operator: Operator) -> Iterator[str]:
+    """Bodies read the tensors around them too. Their own names are among these."""
+    yield from filter(None, operator.input)
+    for body in bodies(operator):
+        yield from (value.name for value in body.output)
+        for inner in body.node:
+            yield from names_read(inner)
