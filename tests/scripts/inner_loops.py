@@ -8,12 +8,12 @@ import re
 import subprocess
 import sys
 
-# By file format: each instruction's pattern, with how many of it the largest tile's loop must have.
+# By file format: each instruction, with how many of it the largest tile's loop must have.
 EXPECTED = {
     "x86-64": {"tdpbf16ps": 24, "tdpbusd": 4, "tdpbssd": 4, "{vex} vpdpbusd": 12, "vpmaddubsw": 24},
-    "aarch64": {r"fmla.*\]$": 24, "sdot": 96, "usmmla": 24, "bfmmla": 24},
+    "aarch64": {"fmla": 24, "sdot": 96, "usmmla": 24, "bfmmla": 24},
 }
-_PREFETCH = re.compile(r"\t(?:prefetcht1|prfm\tpldl2keep)")
+_PREFETCH = re.compile(r"\t(?:prefetcht1|prfm\tpldl2keep).*")
 _LINE = re.compile(r"^ *([0-9a-f]+):\t(.*)$", re.MULTILINE)
 _BRANCH = re.compile(r"(?:j[a-z]+|b|b\.\w+|cbn?z|tbn?z)\s(?:.*[ \t])?([0-9a-f]+) <")
 _STACK = re.compile(r"\(%rsp|-0x\w+\(%rbp\)|\[sp\b")
@@ -36,12 +36,15 @@ def prefetching_loops(assembly):
 
 def inner_loops(loops, instruction):
     """The shortest around each use of the instruction. The one with the most uses comes last."""
-    found, claimed, pattern = [], set(), re.compile(instruction)
+    found, claimed = [], set()
     for loop in loops:
-        uses = {address for address, text in loop if pattern.match(text)}
+        uses = {address for address, text in loop if text.startswith(instruction)}
         if uses and claimed.isdisjoint(uses):
             claimed |= uses
-            found.append((len(uses), [text for _, text in loop]))
+            code = [text for _, text in loop]
+            # A dense tile's fmla names a lane. Depthwise ones put their partial vectors together on the stack.
+            if instruction != "fmla" or any(text.startswith("fmla") and text.endswith("]") for text in code):
+                found.append((len(uses), code))
     return sorted(found, key=lambda each: (each[0], -len(each[1])))
 
 
