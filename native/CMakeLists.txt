@@ -46,6 +46,13 @@ foreach(isa IN LISTS isas)
   endif()
   target_compile_definitions(${isa} PRIVATE TUNERY_ISA=${isa})
   target_compile_options(${isa} PRIVATE ${${isa}_flags})
+  # Parsing these is most of compiling a short file. By default, ccache stores nothing that is compiled with them.
+  if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    target_precompile_headers(${isa} PRIVATE <algorithm> <array> <cmath> <memory> <optional> <stdexcept> <string>
+                              <vector> $<$<NOT:$<STREQUAL:${isa},portable>>:<immintrin.h$<ANGLE-R>>)
+    # A precompiled header forgets the pragmas of isa/intrinsics.h.
+    target_compile_options(${isa} PRIVATE -Wno-uninitialized $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  endif()
 endforeach()
 
 pybind11_add_module(_core NO_EXTRAS ${core_sources})
