@@ -6,7 +6,7 @@
     python benchmarks/language.py --model smollm2 --weights int4 --untuned
 
 Each side has a process of its own, so that its memory is its own, and they take turns. The KL divergence is from the
-f32 model's predictions at every position of the prompt.
+f32 model's predictions at every position of the prompt. PyTorch takes about a minute to trace each model.
 """
 
 import argparse
