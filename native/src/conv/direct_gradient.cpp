@@ -1,7 +1,9 @@
 // The gradient of the weights, directly. The microkernel's rows are (tap, in channel), its columns out channels, and
 // its reduction runs over a box of positions. Every tap reads the same padded copy of src, so nothing is unfolded.
 // BF16 words pair each image in the first half of the box with one in the second, which suits every tap alike.
+// A first layer's few channels are staged without gaps, so that a row of the image is copied as one run.
 #include "conv/boxes.h"
+#include "conv/coefficients.h"
 #include "conv/weight_gradient.h"
 #include "conv/weights.h"
 #include "core/memory.h"
@@ -11,12 +13,15 @@
 namespace tunery::TUNERY_ISA {
 namespace {
 
+constexpr Index kLineFloats = kCacheLine / 4;
+
 template <DType T>
 void interleave_rows(const Block& from, Index partner, Index rows, Index columns, float* to, Index pitch) {
   const auto high_half = [](const char* at, int lanes) {
     const Vec value = load<T>(at, lanes);
     return T == DType::bf16 ? UVec(value) : round_to_bf16(value) & 0xFFFF0000u;
   };
+  if (from.row_stride == columns && pitch == columns) columns *= std::exchange(rows, 1);
   const Index step = from.row_stride * size_of(T);
   for (const char* line = from.data; rows-- > 0; line += step, to += pitch)
     for_each_vector(columns, [&](Index at, auto lanes) {
@@ -26,15 +31,24 @@ void interleave_rows(const Block& from, Index partner, Index rows, Index columns
     });
 }
 
+// As clear_around, for positions that are too close together to be cleared one by one.
+Interior clear_all(const Extents& size, const Box& box, float* to, const Extents& pitches) {
+  const Box inside = clipped(box, size);
+  if (inside.count != box.count) fill(to, box.count[0] * pitches[0], 0);
+  return {inside, volume(inside.count) ? to + inner(inside.begin, pitches) - inner(box.begin, pitches) : to};
+}
+
 class DirectGradient : public WeightGradient {
  public:
   explicit DirectGradient(const DirectGradientParams& params)
       : WeightGradient(params.gradient, int(params.threads), Convolution(params.gradient.convolution).taps()),
         grid_(conv_.outputs(), params.box),
         staged_(params.staged),
-        prefetch_(params.prefetch) {
+        prefetch_(params.prefetch),
+        few_channels_(!conv_.depthwise && conv_.in_channels < kLineFloats) {
     const Extents extent = in_words(grid_.extent()), reach = in_words(conv_.reach({{}, grid_.extent()}).count);
-    const Index pitch = odd_lines(conv_.depthwise ? block_panels_ * width_ : block_channels_);
+    const Index pitch =
+        few_channels_ ? block_channels_ : odd_lines(conv_.depthwise ? block_panels_ * width_ : block_channels_);
     a_pitches_ = staged_ ? dense_strides(reach, pitch) : conv_.src.strides;
     for (run_axis_ = kAxes - 1; run_axis_ > 0 && extent[run_axis_] == 1;) --run_axis_;
     full_rows_ = rows(block_channels_);
@@ -71,8 +85,11 @@ class DirectGradient : public WeightGradient {
 
   void stage(const View& view, Addresses tensors, const Extents& size, const Box& box, Range channels, float* to,
              const Extents& pitches) const {
-    if (dot_ == Dot::f32) return load_padded_box(view, tensors[view.slot], size, box, channels, to, pitches);
-    const Interior words = clear_around(size, {box.begin, in_words(box.count)}, channels.size(), to, pitches);
+    const Box all_words{box.begin, in_words(box.count)};
+    const Interior words = pitches[kAxes - 1] == channels.size() && few_channels_
+                               ? clear_all(size, all_words, to, pitches)
+                               : clear_around(size, all_words, channels.size(), to, pitches);
+    if (dot_ == Dot::f32) return load_box(view, tensors[view.slot], words.box, channels, words.data, pitches);
     const auto interleave = [&](Index first, Index count, Index partner) {
       Box some = words.box;
       some.begin[0] += first, some.count[0] = count;
@@ -115,6 +132,28 @@ class DirectGradient : public WeightGradient {
             box.count[axis] * view.strides[axis] * size};
   }
 
+  // A box of diff_dst as a panel. It is read where it lies if a copy would look the same, and be aligned no better.
+  const char* panel_of(Addresses tensors, const Box& box, Range channels, float* scratch) const {
+    const View& view = conv_.dst;
+    const Extents pitches = dense_strides(in_words(box.count), round_up(channels.size(), kLanes));
+    bool same =
+        dot_ == Dot::f32 && view.type == DType::f32 && view.channels_adjacent() && channels.size() % kLanes == 0;
+    for (int axis = 0; axis < kAxes; ++axis) same &= box.count[axis] == 1 || view.strides[axis] == pitches[axis];
+    if (same) {
+      const char* const first = view.base(tensors, inner(box.begin, view.strides) + channels.begin);
+      if (reinterpret_cast<std::uintptr_t>(first) % kVecBytes == 0) return first;
+    }
+    stage(view, tensors, conv_.outputs(), box, channels, scratch, pitches);
+    return reinterpret_cast<const char*>(scratch);
+  }
+
+  // How many of the rows prefetch src. The others prefetch diff_dst, which outweighs a source of few channels.
+  Index rows_for_src(Index rows, Index src_bytes, Index steps) const {
+    if (!prefetch_ || rows <= 2 * kMaxRows) return rows;
+    const Index tiles = microkernel_.tiles(rows), needed = ceil_div(src_bytes, steps * kCacheLine);
+    return few_channels_ ? rows * std::clamp<Index>(needed, 1, tiles / 2) / tiles : ceil_div(rows, 2);
+  }
+
   void accumulate(Addresses tensors, const Task& task, Range boxes, float* sums, char* scratch) const override {
     float *const a = floats(scratch + a_at_), *const b = floats(scratch + b_at_);
     Segment* const segments = reinterpret_cast<Segment*>(scratch + segments_at_);
@@ -141,16 +180,16 @@ class DirectGradient : public WeightGradient {
       for (Index panel = 0; panel < task.panels.size(); ++panel) {
         const Range columns = columns_of({task.panels.begin + panel, task.panels.begin + panel + 1});
         const Index width = round_up(columns.size(), kLanes);
-        stage(conv_.dst, tensors, conv_.outputs(), box, {out_first + columns.begin, out_first + columns.end}, b,
-              dense_strides(words, width));
         strip.a = reinterpret_cast<const char*>(source + (conv_.depthwise ? panel * width_ : 0));
-        strip.b = reinterpret_cast<const char*>(b);
+        strip.b = panel_of(tensors, box, {out_first + columns.begin, out_first + columns.end}, b);
         strip.b_step = 4 * width;
         strip.partial = reinterpret_cast<char*>(sums + panel * panel_floats());
-        // Half of the rows prefetch this panel's share of the next box's src, and half its share of diff_dst.
-        const Index rows = Index(table.size()), halves = prefetch_ && rows > 2 * kMaxRows ? 2 : 1;
-        for (Index half = 0; half < halves; ++half) {
-          const Range some = share(rows, halves, half), bytes = share(spans[half].second, task.panels.size(), panel);
+        // Each panel prefetches its share of the next box.
+        const Index rows = Index(table.size());
+        const Index cut = rows_for_src(rows, spans[0].second / task.panels.size(), volume(words));
+        for (Index half = 0; half < (cut < rows ? 2 : 1); ++half) {
+          const Range some = half ? Range{cut, rows} : Range{0, cut};
+          const Range bytes = share(spans[half].second, task.panels.size(), panel);
           strip.prefetch_over(reinterpret_cast<const void*>(spans[half].first + bytes.begin),
                               prefetch_ ? bytes.size() : 0, microkernel_.tiles(some.size()) * volume(words));
           microkernel_.run(strip, columns.size(), table.data(), some.begin, some.size());
@@ -165,7 +204,7 @@ class DirectGradient : public WeightGradient {
   }
 
   BoxGrid grid_;
-  bool staged_, prefetch_;
+  bool staged_, prefetch_, few_channels_;
   Extents a_pitches_;  // Floats.
   int run_axis_;
   std::vector<Row> full_rows_, last_rows_;

@@ -3,6 +3,11 @@
 #include "isa/convert.h"
 
 namespace tunery::TUNERY_ISA {
+namespace {
+
+constexpr Index kVectorsPerSlice = 2048;
+
+}  // namespace
 
 WeightGradient::WeightGradient(const WeightGradientParams& params, int threads, Index rows_per_channel)
     : conv_(params.convolution),
@@ -70,24 +75,37 @@ void WeightGradient::run(Addresses tensors, const char*, char* scratch) const {
         finish_panel(some, panel, sums + panel * panel_floats(), part);
     }
   });
-  // Add the other splits to the first one's sums, a panel at a time, and finish those.
-  if (split_count > 1)
+  // Calls body(task, panel, its sums, part, slice) for each of `slices` of each panel of the first split.
+  const auto for_each_panel = [&](Index slices, const auto& body) {
     parallel(threads_, [&](int part) {
-      const Range items = share(tasks_ * block_panels_, threads_, part);
+      const Range items = share(tasks_ * block_panels_ * slices, threads_, part);
       for (Index item = items.begin; item < items.end; ++item) {
-        const Task some = task(item / block_panels_);
-        const Index panel = item % block_panels_, index = some.panels.begin + panel;
-        if (index >= some.panels.end) continue;
-        float* const sums = all_sums + item * panel_floats();
-        const Index count =
-            rows_per_channel_ * some.channels.size() * round_up(columns_of({index, index + 1}).size(), kLanes);
-        for (Index split = 1; split < split_count; ++split) {
-          const float* const other = sums + split * tasks_ * task_floats;
-          for (Index at = 0; at < count; at += kLanes) store(sums + at, load(sums + at) + load(other + at));
-        }
-        finish_panel(some, panel, sums, part);
+        const Index index = item / slices, panel = index % block_panels_;
+        const Task some = task(index / block_panels_);
+        if (panel < some.panels.size()) body(some, panel, all_sums + index * panel_floats(), part, item % slices);
       }
     });
+  };
+  // Add the other splits to the first one's sums, and finish those. Few panels of many splits are added in slices.
+  if (split_count > 1) {
+    const Index worthwhile = split_count * panel_floats() / kLanes / kVectorsPerSlice;
+    const Index slices = std::max<Index>(1, std::min(threads_ / (tasks_ * block_panels_), worthwhile));
+    for_each_panel(slices, [&](const Task& some, Index panel, float* sums, int part, Index slice) {
+      const Index index = some.panels.begin + panel;
+      const Index row_vectors = ceil_div(columns_of({index, index + 1}).size(), kLanes);
+      const Range own = share(rows_per_channel_ * some.channels.size() * row_vectors, slices, slice);
+      for (Index split = 1; split < split_count; ++split) {
+        const float* const other = sums + split * tasks_ * task_floats;
+        for (Index at = own.begin * kLanes; at < own.end * kLanes; at += kLanes)
+          store(sums + at, load(sums + at) + load(other + at));
+      }
+      if (slices == 1) finish_panel(some, panel, sums, part);
+    });
+    if (slices > 1)
+      for_each_panel(1, [&](const Task& some, Index panel, float* sums, int part, Index) {
+        finish_panel(some, panel, sums, part);
+      });
+  }
   if (bias_) bias_->run(tensors, scratch);
 }
 

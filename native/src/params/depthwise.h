@@ -18,6 +18,8 @@ struct DepthwiseParams {
   std::int64_t run;  // outputs held in registers
   std::int64_t block_rows;
   std::int64_t block_vectors;
+  std::int64_t band_rows;
+  bool prefetch;
 
   template <class Visit>
   void for_each_field(Visit&& visit) {
@@ -29,6 +31,8 @@ struct DepthwiseParams {
     visit("run", run);
     visit("block_rows", block_rows);
     visit("block_vectors", block_vectors);
+    visit("band_rows", band_rows);
+    visit("prefetch", prefetch);
   }
 };
 

@@ -10,8 +10,10 @@
 #include "params/byte_pairs.h"
 #include "params/compressed.h"
 #include "params/depthwise.h"
+#include "params/depthwise_gradient.h"
 #include "params/direct.h"
 #include "params/eltwise.h"
+#include "params/few_columns.h"
 #include "params/gemm.h"
 #include "params/gradient.h"
 #include "params/group_norm.h"
@@ -39,8 +41,10 @@ struct AnyKernelParams {
       CompressedParams,
       QuantizerParams,
       DepthwiseParams,
+      DepthwiseGradientParams,
       DirectParams,
       EltwiseParams,
+      FewColumnsParams,
       PeakParams,
       DirectGradientParams,
       GroupNormParams,
@@ -71,8 +75,10 @@ constexpr const char* kKernelParamsNames =
     "CompressedParams "
     "QuantizerParams "
     "DepthwiseParams "
+    "DepthwiseGradientParams "
     "DirectParams "
     "EltwiseParams "
+    "FewColumnsParams "
     "PeakParams "
     "DirectGradientParams "
     "GroupNormParams "

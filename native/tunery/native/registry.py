@@ -10,8 +10,10 @@ from tunery.native.contraction.amx_gradient import AmxGradient
 from tunery.native.contraction.amx_winograd import AmxWinograd
 from tunery.native.contraction.compressed import Compressed
 from tunery.native.contraction.depthwise import Depthwise
+from tunery.native.contraction.depthwise_gradient import DepthwiseGradient
 from tunery.native.contraction.direct import Direct
 from tunery.native.contraction.direct_gradient import DirectGradient
+from tunery.native.contraction.few_columns import FewColumns
 from tunery.native.contraction.winograd import Winograd, WinogradGradient
 from tunery.native.gpu.eltwise import GpuEltwise
 from tunery.native.gpu.gemm import GpuGemm, GpuImplicitGemm
@@ -128,6 +130,7 @@ def _applies(solver: Solver[Any], problem: Problem, target: Target) -> bool:
 
 # Solvers that multiply by weights.
 register(Direct(), Depthwise(), DirectGradient(), Winograd(), WinogradGradient())
+register(DepthwiseGradient(), FewColumns())
 register(Amx(), AmxGradient(), AmxWinograd())
 register(Compressed())
 

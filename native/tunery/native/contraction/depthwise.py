@@ -3,11 +3,12 @@
 import functools
 import math
 from collections.abc import Hashable, Sequence
+from typing import ClassVar
 
 from tunery.native.contraction import blocking
 from tunery.native.contraction.base import ContractionSolver, is_depthwise, usual_form
 from tunery.native.contraction.blocking import ceil_div, ladder
-from tunery.native.contraction.form import SRC
+from tunery.native.contraction.form import SRC, Form
 from tunery.native.contraction.layouts import layout_choices
 from tunery.native.contraction.plan import ContractionPlan, attributes_params, usual_packing
 from tunery.native.machine import isa_of
@@ -20,30 +21,30 @@ from tunery.primitives.problem import BACKWARD_WEIGHTS
 from tunery.primitives.results import Config
 from tunery.primitives.target import Target
 
-# As in conv/depthwise.cpp.
-_TAPS, _STRIDES, _RUNS = (3, 5, 7), (1, 2), {16: (7,), 32: (7, 14)}
+# As in conv/depthwise.cpp and conv/depthwise_gradient.cpp.
+_TAPS, _STRIDES, RUNS = (3, 5, 7), (1, 2), {16: (7,), 32: (7, 14)}
 _ROWS = (2, 4, 8, 16, 32)
+_BANDS = (1, 2, 4, 8, 16)
 _VECTORS = (1, 2, 4, 8, 16, 32)
 
 
 class Depthwise(ContractionSolver):
-    """Parameters: `run`, the outputs held in registers; `rows` and `vectors` of channels, a block; the thread grid."""
+    """Parameters:
+
+    run: the outputs that are held in registers.
+    rows, vectors: a block's rows, and its vectors of channels.
+    band: the rows that one vector of channels goes through before the next.
+    prefetch: whether a block that has all channels pulls in the next band.
+    threads, column_parts: the thread grid.
+    """
 
     id = "depthwise"
-    revision = 2
+    revision = 3
     problem_type = Conv
+    added_parameters: ClassVar[Config] = {"band": 1, "prefetch": 0}
 
     def applies(self, problem: Contraction, target: Target) -> bool:
-        form = usual_form(problem)
-        if problem.direction == BACKWARD_WEIGHTS or not is_depthwise(form):
-            return False
-        lanes = isa_of(target).lanes
-        if lanes < 16 and form.groups % lanes:
-            return False
-        _, depth, height, width = form.axes
-        dense = height.dilation == height.divisor == width.dilation == width.divisor == 1
-        planar = depth.is_pointwise and depth.output == 1 and width.kernel in _TAPS and width.stride in _STRIDES
-        return dense and planar and form.channels_adjacent(SRC) and form.operands[SRC].type in ("f32", "bf16")
+        return problem.direction != BACKWARD_WEIGHTS and can_slide(usual_form(problem), target)
 
     def cost(self, problem: Contraction, target: Target) -> float:
         return 0.7
@@ -52,9 +53,11 @@ class Depthwise(ContractionSolver):
     def space(self, problem: Contraction, target: Target) -> Space:
         form, isa = usual_form(problem), isa_of(target)
         return {
-            "run": ladder(_RUNS[isa.registers], form.outputs[-1]),
+            "run": ladder(RUNS[isa.registers], form.outputs[-1]),
             "rows": ladder(_ROWS, math.prod(form.outputs[:-1])),
             "vectors": ladder(_VECTORS, ceil_div(form.groups, isa.lanes)),
+            "band": ladder(_BANDS, form.outputs[2]),
+            "prefetch": (0, 1),
             "threads": thread_counts(target),
             "column_parts": blocking.part_choices(target),
             "layout": layout_choices(problem)[:1],
@@ -73,7 +76,7 @@ class Depthwise(ContractionSolver):
 
         grids = sorted((parts for parts in blocking.part_choices(target) if threads % parts == 0), key=idleness)[:2]
         return [
-            self.nearest(problem, target, run=14, rows=8, vectors=16, threads=threads, column_parts=parts)
+            self.nearest(problem, target, run=14, rows=8, vectors=16, band=4, threads=threads, column_parts=parts)
             for parts in grids
         ]
 
@@ -81,7 +84,7 @@ class Depthwise(ContractionSolver):
         return self.describe_packing(problem, target, str(config["layout"]), usual_form(problem).as_depthwise())
 
     def plan(self, problem: Contraction, target: Target, config: Config) -> Plan:
-        form = usual_form(problem).as_depthwise()
+        form, config = usual_form(problem).as_depthwise(), self.completed(config)
         params = DepthwiseParams(
             threads=int(config["threads"]),
             convolution=form.params(slots(problem)),
@@ -91,8 +94,21 @@ class Depthwise(ContractionSolver):
             run=int(config["run"]),
             block_rows=int(config["rows"]),
             block_vectors=int(config["vectors"]),
+            band_rows=int(config["band"]),
+            prefetch=bool(config["prefetch"]),
         )
         return ContractionPlan(problem, target, str(config["layout"]), params)
+
+
+def can_slide(form: Form, target: Target) -> bool:
+    """Whether this is a depthwise convolution for whose source and window there is a kernel."""
+    lanes = isa_of(target).lanes
+    if not is_depthwise(form) or (lanes < 16 and form.groups % lanes):
+        return False
+    _, depth, height, width = form.axes
+    dense = height.dilation == height.divisor == width.dilation == width.divisor == 1
+    planar = depth.is_pointwise and depth.output == 1 and width.kernel in _TAPS and width.stride in _STRIDES
+    return dense and planar and form.channels_adjacent(SRC) and form.operands[SRC].type in ("f32", "bf16")
 
 
 def _instructions(problem: Contraction, target: Target) -> float:

@@ -26,7 +26,7 @@ class DirectGradient(ContractionSolver):
     """Parameters: those of gradient_tasks.py, and `depth`, the positions summed in registers at a time."""
 
     id = "direct_gradient"
-    revision = 2
+    revision = 3
 
     def applies(self, problem: Contraction, target: Target) -> bool:
         return problem.direction == BACKWARD_WEIGHTS

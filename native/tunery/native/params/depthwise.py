@@ -15,3 +15,5 @@ class DepthwiseParams(KernelParams):
     run: int  # outputs held in registers
     block_rows: int
     block_vectors: int
+    band_rows: int
+    prefetch: bool
