@@ -24,7 +24,7 @@ from tunery.runtime.recent import Recent
 
 # A winner says little about a problem with this many times less work, and may waste threads on one with more.
 _REACH = 8
-_ENOUGH_FLOPS = 50e6  # to keep every thread busy, so that the winner suits all larger problems too
+_FLOPS_TO_FILL_A_THREAD = 25e6  # a winner with this much work for every thread suits all larger problems too
 _PLANS_PER_FORM = 32
 
 
@@ -76,7 +76,7 @@ class Choices:
         nearest = min(self._answers[form], key=lambda answer: abs(math.log(_ratio(problem, answer))), default=None)
         if nearest and nearest.problem == problem:
             yield find_solver(nearest.solver, problem, self._target), nearest.config
-        elif nearest and nearest.match != "default" and _reaches(nearest, problem):
+        elif nearest and nearest.match != "default" and _reaches(nearest, problem, self._target):
             with contextlib.suppress(InvalidConfig):
                 solver = find_solver(nearest.solver, problem, self._target)
                 yield solver, solver.adapt(problem, self._target, nearest.config)
@@ -88,6 +88,6 @@ def _ratio(problem: Problem, answer: Answer) -> float:
     return (problem.flops or problem.nbytes) / (answer.problem.flops or answer.problem.nbytes)
 
 
-def _reaches(answer: Answer, problem: Problem) -> bool:
+def _reaches(answer: Answer, problem: Problem, target: Target) -> bool:
     ratio = _ratio(problem, answer)
-    return ratio >= 1 / _REACH and (ratio <= _REACH or answer.problem.flops >= _ENOUGH_FLOPS)
+    return ratio >= 1 / _REACH and (ratio <= _REACH or answer.problem.flops >= _FLOPS_TO_FILL_A_THREAD * target.threads)
