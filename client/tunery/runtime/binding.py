@@ -15,9 +15,7 @@ from tunery.graph.nodes import Node
 from tunery.graph.schedule import Region
 from tunery.graph.sizes import Size, Values, shape_at, size_at
 from tunery.native.program import Blueprint, Program, Step
-from tunery.primitives.contraction import Contraction
 from tunery.primitives.errors import Unsupported
-from tunery.primitives.layouts import ANY
 from tunery.primitives.problem import Problem
 from tunery.runtime.choices import Choices, Planned
 from tunery.runtime.packing import Copy, Packing, SharedWeights, shared_weights
@@ -72,7 +70,7 @@ class Binding:
     def _take_constants(self, layer: Layer, weights: Weights) -> list[Packing]:
         """Packs the weights, if possible as another shape or graph already has, and copies the small constants."""
         leading = self._choices.leading(layer.form)
-        packed = _packed_names(layer, leading.problem) if leading else []
+        packed = leading.problem.packed_inputs if leading else ()
         self._arrays[layer] = {
             name: np.array(constant.evaluate(weights.array), order="C")
             for name, constant in layer.constants.items()
@@ -100,7 +98,7 @@ class Binding:
 
     def _pack(self, layer: Layer, shared: SharedWeights, planned: Planned, tuned: bool, weights: Weights) -> None:
         def pack() -> object:
-            names = _packed_names(layer, planned.problem)
+            names = planned.problem.packed_inputs
             return planned.pack(evaluate_together({name: layer.constants[name] for name in names}, weights.array))
 
         assert planned.packing
@@ -121,18 +119,8 @@ class Binding:
         ]
 
 
-def _packed_names(layer: Layer, problem: Problem) -> list[str]:
-    """Integer weights that stand for floating-point ones take their scales and zero points with them."""
-    converted = isinstance(problem, Contraction) and problem.converts_weights
-    return [
-        name
-        for name in layer.constants
-        if problem.inputs[name].layout == ANY or (converted and name.startswith("weights_"))
-    ]
-
-
 def _shared(layer: Layer, problem: Problem, weights: Weights) -> SharedWeights:
-    names = _packed_names(layer, problem)
+    names = problem.packed_inputs
     return shared_weights(tuple(layer.constants[name].identity(weights.identity) for name in names))
 
 

@@ -14,7 +14,6 @@ from tunery.native.plan import NativePlan
 from tunery.native.registry import find_solver, solvers_for
 from tunery.native.solver import Solver
 from tunery.primitives.errors import InvalidConfig, Unsupported
-from tunery.primitives.layouts import ANY
 from tunery.primitives.problem import Problem
 from tunery.primitives.results import Answer, Config
 from tunery.primitives.target import Target
@@ -64,7 +63,7 @@ class Choices:
     def _plan(self, form: Form, problem: Problem, packings: tuple[Packing, ...]) -> Planned:
         for solver, config in self._candidates(form, problem):
             packing = None
-            if any(spec.layout == ANY for spec in problem.inputs.values()):
+            if problem.packed_inputs:
                 config, packing = on_packing(solver, problem, self._target, config, packings)
             plan = solver.plan(problem, self._target, config)
             if isinstance(plan, NativePlan):  # a plug-in's may be one that only Python can call

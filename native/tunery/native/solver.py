@@ -1,5 +1,6 @@
 """The interface between an algorithm and those who tune or run it."""
 
+import functools
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -125,11 +126,15 @@ class Solver(ABC, Generic[P]):
         raise InvalidConfig(f"{self.id} cannot pack this {problem.op}'s weights that way")
 
     def _nearest_in_space(self, problem: P, target: Target, config: Config) -> Config:
-        default, config = self.default(problem, target), self.completed(config)
-        return {
-            name: closest(values, config[name], default[name]) if name in config else default[name]
-            for name, values in self.space(problem, target).items()
-        }
+        """A model adapts configs at call time, so the default, which is dear, is found only if a value needs it."""
+        config, default = self.completed(config), functools.cache(lambda: self.default(problem, target))
+
+        def nearest(name: str, values: Sequence[Value]) -> Value:
+            wanted = config.get(name)
+            has_neighbours = isinstance(wanted, int) and any(isinstance(value, int) for value in values)
+            return closest(values, config[name]) if wanted in values or has_neighbours else default()[name]
+
+        return {name: nearest(name, values) for name, values in self.space(problem, target).items()}
 
     def choice(self, config: Config) -> Choice:
         return Choice(self.id, self.revision, dict(config))

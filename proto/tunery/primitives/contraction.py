@@ -80,6 +80,14 @@ class Contraction(Problem):
         return self.weights_type not in FLOAT_TYPES and not self.is_integer
 
     @property
+    def packed_inputs(self) -> tuple[str, ...]:
+        """Integer weights that stand for floating-point ones take their scales and zero points with them."""
+        if self.weights_layout != ANY:
+            return ()
+        names = ("weights", "weights_scales", "weights_zero_points") if self.converts_weights else ("weights",)
+        return tuple(name for name in names if name in self.inputs)
+
+    @property
     def is_linear(self) -> bool:
         """Whether it multiplies rows by one matrix of weights."""
         return False

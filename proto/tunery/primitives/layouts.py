@@ -33,7 +33,7 @@ class Layout:
         return "".join(outer) + "".join(f"{size}{_AXES[axis]}" for axis, size in self.blocks)
 
     def block(self, axis: int) -> int:
-        return math.prod(size for blocked, size in self.blocks if blocked == axis)
+        return math.prod(size for blocked, size in self.blocks if blocked == axis) if self.blocks else 1
 
     def storage_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         """The shape of the C-contiguous array that holds the tensor, padding included."""
@@ -42,8 +42,14 @@ class Layout:
 
     def strides(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         """Elements between neighbours on each logical axis; on a blocked axis, between its outer blocks."""
-        storage = self.storage_shape(shape)
-        return tuple(math.prod(storage[self.order.index(axis) + 1 :]) for axis in range(len(shape)))
+        return _strides(self.order, self.blocks, tuple(shape))
+
+
+@functools.lru_cache(maxsize=1024)
+def _strides(order: tuple[int, ...], blocks: tuple[tuple[int, int], ...], shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Planning a kernel asks for the same ones many times."""
+    storage = Layout(order, blocks).storage_shape(shape)
+    return tuple(math.prod(storage[order.index(axis) + 1 :]) for axis in range(len(shape)))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -90,7 +90,7 @@ class Problem(ABC):
     def outputs(self) -> Tensors:
         return self._outputs()
 
-    @property
+    @cached_property
     def tensors(self) -> Tensors:
         return {**self.inputs, **self.outputs}
 
@@ -102,6 +102,11 @@ class Problem(ABC):
     @property
     def attributes(self) -> Attributes:
         return Attributes()
+
+    @property
+    def packed_inputs(self) -> tuple[str, ...]:
+        """Those that a kernel copies into an order of its own beforehand, once the layouts of the rest are chosen."""
+        return ()
 
     @property
     def reads_dst(self) -> bool:
