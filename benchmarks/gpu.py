@@ -1,4 +1,4 @@
-"""Checks every GPU kernel against float64, then tunes real layers beside cuDNN and cuBLAS.
+"""Checks every GPU kernel against float64, and `tunery.autotune`, then tunes real layers beside cuDNN and cuBLAS.
 
     python -m benchmarks.gpu [--device cuda:0] [--minutes 6]
 
@@ -17,6 +17,7 @@ import time
 from dataclasses import dataclass, replace
 
 import tunery
+from benchmarks import own_kernels
 from tests.gpu.cases import cases, choice_for
 from tunery.native.gpu.hardware import INTERPRETER
 from tunery.native.machine import default_threads
@@ -213,6 +214,7 @@ def main() -> int:
             if not rehearsal and not follows_the_current_stream(client):
                 print("WRONG: a kernel did not run on the current stream")
                 good = False
+            good &= own_kernels.check(client, arguments.device)
             good &= tune(client, groups, deadline, longest=0.1 if rehearsal else 30)
     return int(not good)
 

@@ -24,6 +24,7 @@ def test_it_rehearses_in_the_interpreter():
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "2 of 2 kernels match float64" in done.stdout and "times the baseline's speed" in done.stdout
+    assert "7 of 7 kernels give Triton's results" in done.stdout
 
 
 def test_each_of_its_problems_has_a_solver():
