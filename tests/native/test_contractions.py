@@ -124,8 +124,9 @@ def test_blocking(line, target):
 def test_few_rows_keep_bf16_weights_in_16_bits(line, target):
     (problem,) = parse(line)
     space = Direct().space(problem, target)
-    (dot,) = set(space["dot"]) - {"f32"}
-    for tile in space["tile"]:
+    dots = [dot for dot in space["dot"] if dot != "f32"]
+    assert dots
+    for dot, tile in itertools.product(dots, space["tile"]):
         assert_right(problem, target, changed(Direct(), problem, target, dot=dot, tile=tile))
 
 
