@@ -1,6 +1,7 @@
 """One call of a user's kernel, as tuning sees it whichever decorator it came through."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,11 @@ Launch = Callable[[], object]
 
 RETURNED = "return"
 _ON_MISS = ("wait", "nearest")
+
+
+def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Under `torch.compile`, Dynamo would otherwise trace the whole of tuning."""
+    return sys.modules["torch"].compiler.disable(function) if "torch._dynamo" in sys.modules else function
 
 
 class BuildFailed(Error):

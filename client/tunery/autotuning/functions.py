@@ -10,7 +10,7 @@ import numpy as np
 
 from tunery.autotuning import answers
 from tunery.autotuning.arrays import is_tensor, leaves
-from tunery.autotuning.call import RETURNED, BuildFailed, Call, Launch, Options
+from tunery.autotuning.call import RETURNED, BuildFailed, Call, Launch, Options, untraced
 from tunery.autotuning.identity import digest_of, problem_of, spell
 from tunery.autotuning.spaces import Product, taking_its_keywords
 from tunery.client.client import Client
@@ -66,7 +66,7 @@ def tunable(
 
         @functools.wraps(function, updated=())
         def run(*args: Any, **kwargs: Any) -> Any:
-            winner = winners.get(_key(args, kwargs)) or tuned.settle(args, kwargs)
+            winner = winners.get(_key(args, kwargs)) or untraced(tuned.settle)(args, kwargs)
             return winner(*args, **kwargs)
 
         vars(run)["answer"] = tuned.answer

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 from tunery.autotuning import answers
-from tunery.autotuning.call import BuildFailed, Call, Launch, Options
+from tunery.autotuning.call import BuildFailed, Call, Launch, Options, untraced
 from tunery.autotuning.identity import digest_of, problem_of, spell
 from tunery.autotuning.spaces import Listed, taking_its_keywords
 from tunery.client.client import Client
@@ -78,9 +78,9 @@ def _run(self: Any, *args: Any, **kwargs: Any) -> Any:
         key = (*values, *[str(value.dtype) for value in given.values() if hasattr(value, "dtype")])
         config = self.cache.get(key)
         if config is None:
-            if (device := _current_device()) is None:
-                return _autotuner_class().tritons_run(self, *args, **kwargs)
-            config = _Launch(self, args, kwargs, given).settle(key, device)
+            config = untraced(_settle)(self, args, kwargs, given, key)
+        if config is None:
+            return _autotuner_class().tritons_run(self, *args, **kwargs)
     else:
         config = self.configs[0]
     self.best_config = config
@@ -92,8 +92,8 @@ def _run(self: Any, *args: Any, **kwargs: Any) -> Any:
     return kernel
 
 
-def _current_device() -> str | None:
-    """None for one that tunery does not know."""
+def _settle(tuner: Any, args: tuple[Any, ...], kwargs: dict[str, Any], given: dict[str, Any], key: Any) -> Any:
+    """The config for a new key. None on a device that tunery does not know."""
     try:
         cuda = require("torch").cuda
         name = f"cuda:{cuda.current_device() if cuda.is_available() else 0}"
@@ -101,7 +101,7 @@ def _current_device() -> str | None:
     except Error as error:
         warnings.warn(f"{error}; leaving the tuning to Triton", ServiceWarning, stacklevel=3)
         return None
-    return name
+    return _Launch(tuner, args, kwargs, given).settle(key, name)
 
 
 class _Launch:
