@@ -19,12 +19,13 @@ from alembic import command
 from google.protobuf import json_format, message_factory
 
 import tunery
+from tests.client.answers import matmul
 from tests.fleet.services import free_port
 from tests.store.conftest import Store
 from tunery.client import client as client_module
 from tunery.native import registry
 from tunery.primitives import builds, wire
-from tunery.proto import dispatch_pb2, tuning_pb2
+from tunery.proto import dispatch_pb2, tuning_pb2, tuning_pb2_grpc
 from tunery.store import migrations, tables
 from tunery.store.database import Database
 
@@ -166,6 +167,18 @@ def test_todays_solvers_still_serve_its_winners(monkeypatch):
     monkeypatch.setattr(client_module, "_local_target", lambda *_: TARGET)
     answers = look_up(bundle=FIXTURES / "bundle.json")
     assert [(answer.choice, answer.microseconds) for answer in answers] == [(w.choice, w.microseconds) for w in SOUND]
+
+
+def test_its_client_is_shown_only_the_problems_that_it_can_read(server):
+    later = [tunery.GroupNorm(shape=(1, 4, 5), groups=2), matmul(weights_type="bf16"), matmul(weights_type="f16")]
+    answers = [replace(WINNERS[0], problem=problem, layouts={}) for problem in (matmul(), *later)]
+    with tunery.Client(server.address) as client:
+        client.import_answers(answers)
+        assert len(list(client.results())) == len(answers)
+    request = tuning_pb2.ListResultsRequest(toolchain=wire.toolchain_to_proto(TOOLCHAIN))
+    with grpc.insecure_channel(server.address) as channel:
+        listed = tuning_pb2_grpc.TuningStub(channel).ListResults(request).results
+    assert [result.key for result in listed] == [matmul().key]
 
 
 def without_clocks(value):

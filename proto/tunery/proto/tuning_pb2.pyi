@@ -834,9 +834,9 @@ class PairResultsRequest(google.protobuf.message.Message):
 
         OLD_FIELD_NUMBER: builtins.int
         NEW_FIELD_NUMBER: builtins.int
-        USER_KERNELS_FIELD_NUMBER: builtins.int
-        user_kernels: builtins.bool
-        """pair these too, which tunery 0.1.0 cannot read"""
+        EVERY_PROBLEM_FIELD_NUMBER: builtins.int
+        every_problem: builtins.bool
+        """also those that tunery 0.1.0 cannot read"""
         @property
         def old(self) -> tunery.proto.results_pb2.Target: ...
         @property
@@ -846,10 +846,10 @@ class PairResultsRequest(google.protobuf.message.Message):
             *,
             old: tunery.proto.results_pb2.Target | None = ...,
             new: tunery.proto.results_pb2.Target | None = ...,
-            user_kernels: builtins.bool = ...,
+            every_problem: builtins.bool = ...,
         ) -> None: ...
         def HasField(self, field_name: typing.Literal["new", b"new", "old", b"old"]) -> builtins.bool: ...
-        def ClearField(self, field_name: typing.Literal["new", b"new", "old", b"old", "user_kernels", b"user_kernels"]) -> None: ...
+        def ClearField(self, field_name: typing.Literal["every_problem", b"every_problem", "new", b"new", "old", b"old"]) -> None: ...
 
     PAGE_SIZE_FIELD_NUMBER: builtins.int
     PAGE_TOKEN_FIELD_NUMBER: builtins.int

@@ -9,12 +9,12 @@ from tunery.primitives import wire
 from tunery.proto.problems_pb2 import Problem
 from tunery.proto.results_pb2 import Result, Target, Trial, Winner
 from tunery.proto.tuning_pb2 import PairResultsRequest, PairResultsResponse
+from tunery.store import first_release
 from tunery.store.catalog import in_classes
 from tunery.store.database import Database
 from tunery.store.errors import NotFound
 from tunery.store.paging import Page
 from tunery.store.tables import entries, jobs, problems, results, targets, trials
-from tunery.store.workers import is_users
 
 _OLD, _NEW, _LATER = (results.alias(name) for name in ("old_side", "new_side", "later"))
 
@@ -81,7 +81,7 @@ def _sides(request: PairResultsRequest) -> tuple[list[Any], Any]:
         )
     if request.HasField("targets"):
         old, new = (wire.target_from_proto(each).name for each in (request.targets.old, request.targets.new))
-        readable = [] if request.targets.user_kernels else [~is_users(_OLD.c.build)]
+        readable = [] if request.targets.every_problem else [first_release.can_read(_OLD)]
         return [_OLD.c.target == old, _is_latest(_OLD), *readable], (_NEW.c.target == new) & _is_latest(_NEW)
     raise wire.InvalidMessage("name two builds or two targets")
 

@@ -12,7 +12,7 @@ from tunery.primitives.results import Answer
 from tunery.proto.problems_pb2 import DataType, Direction, Problem
 from tunery.proto.results_pb2 import Result, Target, Winner
 from tunery.proto.tuning_pb2 import ListResultsRequest, ResultFilter
-from tunery.store import search, winners
+from tunery.store import first_release, search, winners
 from tunery.store import workers as worker_store
 from tunery.store.catalog import Catalog, in_classes
 from tunery.store.database import Database
@@ -36,8 +36,8 @@ def list_results(database: Database, request: ListResultsRequest, private: bool 
         replaced = _HAS_RIVAL.where(_precedence(_OTHER, rival_is_current) > _precedence(results, current))
         query = select(*results.c["id", "key", "target", "task_id", "superseded", "message"], stale.label("stale"))
         query = query.where(*_conditions(connection, request.filter))
-        if asked and not asked.solvers:  # tunery 0.1.0, which cannot read them
-            query = query.where(~worker_store.is_users(results.c.build))
+        if asked and not asked.solvers:  # only tunery 0.1.0 lists none
+            query = query.where(first_release.can_read(results))
         if request.needs_retuning or not request.history:
             query = query.where(IS_WINNER)
         if request.needs_retuning:

@@ -111,7 +111,7 @@ def _request(connection: Connection, old_name: str, new_name: str, classes: Sequ
         return PairResultsRequest(builds=PairResultsRequest.Builds(**builds, hardware_classes=classes))
     if isinstance(old, Target) and isinstance(new, Target):
         targets = {"old": wire.target_to_proto(old), "new": wire.target_to_proto(new)}
-        return PairResultsRequest(targets=PairResultsRequest.Targets(**targets, user_kernels=True))
+        return PairResultsRequest(targets=PairResultsRequest.Targets(**targets, every_problem=True))
     raise Error(f"one of {old_name} and {new_name} is a build, and the other a hardware class")
 
 

@@ -24,7 +24,7 @@ def page(service: TuningStub, query: Query) -> Data:
     if isinstance(old, results_pb2.Toolchain) and isinstance(new, results_pb2.Toolchain):
         request.builds.CopyFrom(request.Builds(old=old, new=new))
     elif isinstance(old, results_pb2.Target) and isinstance(new, results_pb2.Target):
-        request.targets.CopyFrom(request.Targets(old=old, new=new, user_kernels=True))
+        request.targets.CopyFrom(request.Targets(old=old, new=new, every_problem=True))
     kind = request.WhichOneof("sides")
     data = {
         "builds": {name: toolchain.tunery_version for name, toolchain in builds.items()},
