@@ -59,3 +59,31 @@ def assert_agree(actual, expected, tolerance=1e-5):
 
 def images(batch=2, size=8):
     return torch.randn(batch, 3, size, size)
+
+
+def aliasing(tensors):
+    """For each tensor, the first one that shares its memory, and where in that memory it begins."""
+    addresses = [tensor.untyped_storage().data_ptr() for tensor in tensors]
+    return [(addresses.index(at), tensor.storage_offset()) for at, tensor in zip(addresses, tensors, strict=True)]
+
+
+def traced(function, inputs, weights, options, varying=()):
+    """The backend's graph without Dynamo, which is far quicker, and a test of whether its guards hold for other inputs.
+
+    `weights` are positions of inputs. The `varying` axes of the first input are symbolic.
+    """
+    from torch._subclasses import FakeTensorMode
+    from torch.fx.experimental import symbolic_shapes as shapes
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    from tunery.integrations.pytorch.capture import Captured
+    from tunery.integrations.pytorch.compiled import CompiledGraph
+    from tunery.runtime.options import Options
+
+    mode = FakeTensorMode(shape_env=shapes.ShapeEnv())
+    axes = [shapes.DimDynamic["DYNAMIC" if axis in varying else "STATIC"] for axis in range(inputs[0].dim())]
+    fakes = [mode.from_tensor(inputs[0], symbolic_context=shapes.StatelessSymbolicContext(axes))]
+    fakes += [mode.from_tensor(each, static_shapes=True) for each in inputs[1:]]
+    module = make_fx(function, tracing_mode="symbolic")(*fakes)
+    graph = CompiledGraph(Captured(module, False, frozenset(weights), frozenset()), Options(**options))
+    return graph, lambda others: mode.shape_env.evaluate_guards_for_args(fakes, others)

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import tunery
-from tests.integrations.pytorch import F, Model, assert_agree, images, nn, ops, residual_net, torch
+from tests.integrations.pytorch import F, Model, aliasing, assert_agree, images, nn, ops, residual_net, torch
 
 pytestmark = pytest.mark.usefixtures("fresh_compiler")
 
@@ -84,14 +84,7 @@ def test_outputs_alias_what_they_do_in_pytorch_and_nothing_else(compile):
     actual, expected = compiled(given), model(x)
     compiled(images())
     assert_agree([given, actual], [x, expected])
-
-    def aliasing(tensors):
-        addresses = [tensor.untyped_storage().data_ptr() for tensor in tensors]
-        return [
-            (addresses.index(at), tensor.stride(), tensor.storage_offset())
-            for at, tensor in zip(addresses, tensors, strict=True)
-        ]
-
+    assert [tensor.stride() for tensor in actual] == [tensor.stride() for tensor in expected]
     assert aliasing([given, *actual]) == aliasing([x, *expected])
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from tunery.graph import ops
 from tunery.graph.builder import Builder
 from tunery.graph.constants import Array, Constant, vector
-from tunery.graph.layers import Layer
+from tunery.graph.layers import Form, Layer
 from tunery.graph.nodes import Node
 from tunery.graph.sizes import Shape
 from tunery.graph.views import View, layout_of
@@ -40,7 +40,7 @@ def _extend(builder: Builder, layer: Layer, node: Node, source: Node) -> None:
     elif "post_ops" not in fields:
         raise Unsupported("it has no post-ops")
     elif isinstance(op, ops.Activate):
-        _append(builder, layer, op.activation)
+        layer.form = _followed_by(builder, layer, op.activation)
     elif isinstance(op, ops.Arithmetic) and op.algorithm in BINARY_ALGORITHMS:
         _arithmetic(builder, layer, node, source, op.algorithm)
     elif isinstance(op, ops.BatchNorm) and not op.training and node.input() is source:
@@ -49,10 +49,10 @@ def _extend(builder: Builder, layer: Layer, node: Node, source: Node) -> None:
         raise Unsupported("it is no post-op")
 
 
-def _append(builder: Builder, layer: Layer, post_op: PostOp) -> None:
+def _followed_by(builder: Builder, layer: Layer, post_op: PostOp) -> Form:
     form = layer.form.changed(post_ops=(*layer.form.fields["post_ops"], post_op))
     form.at(builder.graph.example)
-    layer.form = form
+    return form
 
 
 def linear(algorithm: str, operand: float) -> Activation:
@@ -68,7 +68,7 @@ def _arithmetic(builder: Builder, layer: Layer, node: Node, source: Node, algori
     if other is source or (other is left and algorithm in ("sub", "div")):
         raise Unsupported("the layer's result is not the first operand alone")
     if isinstance(other.op, ops.Number):
-        _append(builder, layer, linear(algorithm, other.op.value))
+        layer.form = _followed_by(builder, layer, linear(algorithm, other.op.value))
         return
     view, dtype = builder.views[source], builder.type_of(source, other)
     mask = _mask(view, other.shape)
@@ -76,10 +76,12 @@ def _arithmetic(builder: Builder, layer: Layer, node: Node, source: Node, algori
     if algorithm == "add" and per_channel and other.constant and _is_bare(layer):
         _scale_and_shift(layer, None, vector(other))
         return
+    # Checked first: a reorder left by a failed attempt would go stale if the node were then fused into `other`.
+    form = _followed_by(builder, layer, Binary(algorithm, dtype, mask, layer.dst.layout))
     # In the order of the layer's own axes in memory, which is also how the post-op reads it.
     missing = len(view.shape) - len(other.shape)
     operand = builder.buffer(other, layout_of(other.shape, [axis - missing for axis in view.order if axis >= missing]))
-    _append(builder, layer, Binary(algorithm, dtype, mask, layer.dst.layout))
+    layer.form = form
     layer.inputs[f"post_{sum(name.startswith('post_') for name in layer.inputs)}"] = operand
 
 

@@ -71,5 +71,7 @@ def split_projection(node: Node, readers: Readers) -> Rewrite | None:
 
 
 def _is_only_cut(node: Node, readers: Readers) -> bool:
-    """Earlier cuts have become products by now, and no longer read it."""
-    return all(each and (isinstance(each.op, ops.Slice) or node not in each.sources) for each in readers[node])
+    """Into parts that are no more work than the whole. Earlier cuts are products by now, and no longer read it."""
+    cuts = [each for each in readers[node] if each and (isinstance(each.op, ops.Slice) or node not in each.sources)]
+    spare = node.shape[-1] - sum(each.shape[-1] for each in cuts if each.shape)
+    return len(cuts) == len(readers[node]) and isinstance(spare, int) and spare >= 0

@@ -54,7 +54,7 @@ def attention(builder: Builder, node: Node, op: ops.Attention) -> Layer:
     return builder.add(
         form.tuned_at(*(_at_length(form, tokens) for tokens in _TUNED_TOKENS)),
         result(node, _HEADS_SIDE_BY_SIDE),
-        mask=mask and builder.buffer(mask, PLAIN),
+        mask=builder.buffer(mask, PLAIN) if mask else None,
         **{name: builder.buffer(view, layouts[name]) for name, view in views.items()},
     )
 
@@ -64,7 +64,7 @@ def _width_last(view: View) -> str:
 
 
 def _at_length(form: Form, tokens: int) -> dict[str, Any]:
-    wanted = {"batch": 1, "heads": 1, "queries": tokens, "keys": tokens}
+    wanted = {"batch": 1, "heads": form.fields["heads"], "queries": tokens, "keys": tokens}
     sizes = {name: form.fields[name] if is_static([form.fields[name]]) else size for name, size in wanted.items()}
     mask_shape = zip(form.fields["mask_shape"], sizes.values(), strict=False)
     return sizes | {"mask_shape": tuple(1 if own == 1 else size for own, size in mask_shape)}

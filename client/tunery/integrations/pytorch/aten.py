@@ -4,7 +4,7 @@ import operator
 from typing import Any
 
 import torch
-from torch.fx import Node
+from torch.fx import Graph, Node
 
 aten = torch.ops.aten
 
@@ -35,6 +35,23 @@ def is_deterministic(node: Node) -> bool:
     if node.target is operator.getitem:
         return True
     return operator_of(node) is not None and torch.Tag.nondeterministic_seeded not in node.target.tags
+
+
+def has_effects(node: Node) -> bool:
+    """An operator from elsewhere may draw random numbers without saying so."""
+    is_foreign = getattr(node.target, "namespace", "aten") not in ("aten", "prims", "tunery")
+    return is_foreign or bool(node.is_impure())
+
+
+def exposed(graph: Graph) -> set[Node]:
+    """The nodes whose place in memory shows: to the caller, or to an operator that addresses the storage itself."""
+    found: set[Node] = set()
+    for node in reversed(graph.nodes):
+        if node.op == "output" or operator_of(node) in (aten.as_strided, aten.as_strided_copy, aten.as_strided_scatter):
+            found.update(node.all_input_nodes)
+        elif node in found and is_view(node):
+            found.add(node.args[0])
+    return found
 
 
 def is_mutation(node: Node) -> bool:

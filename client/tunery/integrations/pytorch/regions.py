@@ -55,7 +55,8 @@ def _allocator(region: Region, buffer: Buffer, values: Values) -> Callable[[Sequ
     shape, strides, dtype = shape_at(buffer.shape, values), shape_at(buffer.strides, values), DTYPES[buffer.type]
     if not buffer.grows:
         return lambda _: torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
-    nbytes, past = size_at(buffer.nbytes, values), buffer.begins_with and region.inputs.index(buffer.begins_with)
+    nbytes = size_at(buffer.nbytes, values)
+    past = region.inputs.index(buffer.begins_with) if buffer.begins_with else None
     return lambda inputs: grown(None if past is None else inputs[past], shape, strides, dtype, nbytes)
 
 

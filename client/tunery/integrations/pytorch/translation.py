@@ -16,6 +16,8 @@ from tunery.integrations.pytorch.aten import (
     SPLITS,
     arguments,
     aten,
+    exposed,
+    has_effects,
     is_deterministic,
     is_mutation,
     is_view,
@@ -39,6 +41,7 @@ class Translation:
         self.sizes: dict[fx.Node, Shape] = {}  # the answer to each question about a tensor's size
         self._weights, self._training = weights, training
         self._is_functional = not any(map(is_mutation, source.nodes))
+        self._exposed = exposed(source)
         self._computations: dict[str, Node] = {}
         for each in source.nodes:
             if each.op != "output":
@@ -71,7 +74,7 @@ class Translation:
             operands = fx.map_arg((source.args, source.kwargs), self._first_equal)
             first = self._computations.setdefault(f"{source.target}{operands}", node)
             node.same_as = None if first is node else first
-        node.has_effects = source.is_impure()
+        node.has_effects = has_effects(source)
         node.label = str(operator_of(source)) if operator_of(source) and not is_view(source) else ""
         return node
 
@@ -91,6 +94,8 @@ class Translation:
                     raise Unsupported("more than its first result is used")
             given = fx.map_arg(arguments(call), self.nodes.__getitem__)
             node.op, node.inputs = rule(Call(call.target, dict(given), node, position))
+            if isinstance(node.op, ops.Slice) and source in self._exposed:
+                raise Unsupported("it must stay a part of the whole")
             self.nodes[call].has_effects = False  # attention counts as random, but its rule refuses dropout
         except InvalidProblem as error:
             node.op = ops.Opaque(str(error))

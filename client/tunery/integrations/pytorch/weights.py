@@ -37,7 +37,7 @@ class WeightCache(Generic[T]):
     ) -> None:
         self._source, self._make = source, make
         self._spans = fingerprints.whole if full else fingerprints.sampled
-        used = _ancestors(constants)
+        used = set(_ancestors(constants))
         self._positions = {
             node: position for position, node in enumerate(source.graph.find_nodes(op="placeholder")) if node in used
         }
@@ -85,31 +85,34 @@ class _Weights:
         self._source, self._given = source, given
 
     def array(self, node: Node) -> Array:
+        steps = _ancestors([node.origin])
+        last_readers = {source: step for step in steps for source in step.all_input_nodes}
+        values: dict[fx.Node, Any] = {}
         with torch.no_grad(), torch.autocast("cpu", enabled=False):
-            return as_array(self._tensor(node.origin))  # type: ignore[no-any-return]
+            for step in steps:
+                arguments, keywords = fx.map_arg((step.args, step.kwargs), values.__getitem__)
+                values[step] = step.target(*arguments, **keywords) if step.op == "call_function" else self._tensor(step)
+                values = {each: value for each, value in values.items() if last_readers.get(each) is not step}
+            return as_array(values[node.origin])  # type: ignore[no-any-return]
 
     def identity(self, node: Node) -> Hashable:
-        return self._identity(node.origin)
+        """The steps that compute it, each naming its operands by their places among them."""
+        places = {step: f"%{place}" for place, step in enumerate(_ancestors([node.origin]))}
+        return tuple(
+            (step.target, repr(fx.map_arg((step.args, step.kwargs), places.__getitem__)))
+            if step.op == "call_function"
+            else _identity(self._tensor(step))
+            for step in places
+        )
 
     def _tensor(self, node: fx.Node) -> Any:
-        if node.op == "placeholder":
-            return self._given(node).detach()
-        if node.op == "get_attr":
-            return operator.attrgetter(node.target)(self._source)
-        arguments, keywords = fx.map_arg((node.args, node.kwargs), self._tensor)
-        return node.target(*arguments, **keywords)
+        return operator.attrgetter(node.target)(self._source) if node.op == "get_attr" else self._given(node).detach()
 
-    def _identity(self, value: Any) -> Hashable:
-        if isinstance(value, list | tuple):
-            return tuple(map(self._identity, value))
-        if not isinstance(value, fx.Node):
-            return repr(value)
-        if value.op == "call_function":
-            return value.target, self._identity((value.args, sorted(value.kwargs.items())))
-        # All of it is read, so that whatever leads to packing again picks up even a write to one element.
-        tensor = self._tensor(value)
-        contents = _core.Fingerprint(_spans_of(tensor, fingerprints.whole))()
-        return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype, contents
+
+def _identity(tensor: Any) -> Hashable:
+    """All of it is read, so that whatever leads to packing again picks up even a write to one element."""
+    contents = _core.Fingerprint(_spans_of(tensor, fingerprints.whole))()
+    return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype, contents
 
 
 class _Entry(Generic[T]):
@@ -139,13 +142,14 @@ def _spans_of(tensor: Any, spans: Callable[..., list[fingerprints.Span]]) -> lis
     return spans(tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.element_size())
 
 
-def _ancestors(nodes: Iterable[fx.Node]) -> set[fx.Node]:
+def _ancestors(nodes: Iterable[fx.Node]) -> list[fx.Node]:
+    """With the nodes themselves, in the graph's order."""
     found, waiting = set(), list(nodes)
     while waiting:
         if (node := waiting.pop()) not in found:
             found.add(node)
             waiting += node.all_input_nodes
-    return found
+    return sorted(found)
 
 
 def _after_step(optimizer: Any, *_: object) -> None:
