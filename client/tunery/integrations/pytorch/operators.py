@@ -152,7 +152,7 @@ def _attention(call: Call) -> Rewrite:
     mask = None if call.given["attn_mask"] is None else call.tensor("attn_mask")
     _require(not mask or (len(mask.shape) in (2, 4) and mask.type in (query.type, "f32")))
     scale = width**-0.5 if call["scale"] is None else call["scale"]  # type: ignore[operator]
-    _require(math.isfinite(scale))
+    _require(0 < scale < math.inf)
     return ops.Attention(scale, call["is_causal"], empty_is_zero=True), (query, key, value, mask)
 
 
