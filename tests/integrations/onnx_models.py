@@ -14,7 +14,7 @@ _RANDOM = np.random.default_rng(0)
 def node(op_type, inputs, outputs, **attributes):
     """Names are separated by spaces, and - stands for an input that is left out."""
     names = ([name.strip("-") for name in text.split()] for text in (inputs, outputs))
-    return onnx.helper.make_node(op_type, *names, **attributes)
+    return onnx.helper.make_node(op_type, *names, f"makes {outputs}", **attributes)
 
 
 def floats(*shape):

@@ -30,7 +30,8 @@ class Spelling:
     def __call__(self, op_type: str, *inputs: str, **given: Any) -> str:
         original = self.site.operator
         result = f"{original.output[0]}/tunery:{len(self.operators)}"
-        self.operators.append(helper.make_node(op_type, inputs, [result], original.name, **given))
+        name = original.name and f"{original.name}/{op_type}:{len(self.operators)}"  # no two may share one
+        self.operators.append(helper.make_node(op_type, inputs, [result], name, **given))
         return result
 
     def integers(self, values: Any) -> str:
