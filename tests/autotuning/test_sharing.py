@@ -154,4 +154,4 @@ def test_the_first_release_is_not_sent_what_it_cannot_read(address):
     assert len(user.ListResults(tuning_pb2.ListResultsRequest()).results) == 4
     sides = {"old": wire.target_to_proto(TARGET), "new": wire.target_to_proto(other)}
     assert user.PairResults(tuning_pb2.PairResultsRequest(targets=sides)).total == 1
-    assert user.PairResults(tuning_pb2.PairResultsRequest(targets={**sides, "user_kernels": True})).total == 2
+    assert user.PairResults(tuning_pb2.PairResultsRequest(targets={**sides, "every_problem": True})).total == 2

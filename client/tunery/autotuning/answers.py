@@ -217,6 +217,7 @@ def _name(call: Call) -> str:
 def _warn(call: Call, *messages: str) -> None:
     """At the user's own line."""
     modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
-    level = 1 + len(list(itertools.takewhile(lambda name: name.startswith(("tunery.", "triton.")), modules)))
+    libraries = ("tunery.", "triton.", "torch._dynamo.")
+    level = 1 + len(list(itertools.takewhile(lambda name: name.startswith(libraries), modules)))
     for message in messages:
         warnings.warn(f"{_name(call)}: {message}", ServiceWarning, stacklevel=level)
