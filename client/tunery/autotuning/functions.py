@@ -119,7 +119,7 @@ class _Tuned:
             raise TypeError(f"{self._function.__name__}() gets {', '.join(sorted(given))} from tuning")
         bound = self._signature.bind(*args, **kwargs, **dict.fromkeys(self._supplied))
         bound.apply_defaults()
-        arguments = {}
+        arguments: dict[str, Any] = {}
         for name, value in bound.arguments.items():
             is_several = self._signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
             arguments |= dict(sorted(value.items())) if is_several else {name: value}
@@ -167,7 +167,10 @@ def _traits(value: Any) -> Hashable:
         return tuple(map(_traits, value))
     if isinstance(value, dict):
         return tuple((name, _traits(each)) for name, each in value.items())
-    return (value.dtype, value.shape, value.stride(), value.device) if is_tensor(value) else type(value)
+    if is_tensor(value):
+        return value.dtype, value.shape, value.stride(), value.device
+    kind: type = type(value)
+    return kind
 
 
 def _spell(value: Any) -> str:

@@ -85,7 +85,7 @@ class Product(UserSpace):
                 drawn = [tuple(map(draw.choice, self.values.values())) for _ in range(_DRAWS)]
             first = itertools.islice(filter(self._allows_row, itertools.islice(in_order, _MOST_SCANNED)), 1)
             rows = dict.fromkeys([*first, *itertools.islice(filter(self._allows_row, drawn), _PANEL)])
-            self._required = [dict(zip(self.values, row, strict=True)) for row in rows][:_PANEL]
+            self._required = [dict(zip(self.values, row, strict=True)) for row in list(rows)[:_PANEL]]
         if not self._required:
             raise InvalidConfig("`where` allows no config of the space")
         return self._required

@@ -15,4 +15,4 @@ def can_read(of: Any) -> ColumnElement[bool]:
     known = problems.alias()
     same_width = [~known.c.descriptor.contains(f"--dt=f32:{weights}") for weights in ("bf16", "f16")]
     is_known = known.c.op.in_(_OPS) & ((known.c.flops == 0) | (known.c.direction != "fwd") | and_(*same_width))
-    return exists().where(known.c.key == of.c.key, is_known) & (of.c.solver != "compressed")
+    return and_(exists().where(known.c.key == of.c.key, is_known), of.c.solver != "compressed")

@@ -109,7 +109,7 @@ class CompiledModel:
                 return None
             self._start(values)
         tuned = self.tuned
-        return tuned and tuned.recent.get(shapes, lambda: self._prepare(tuned, shapes))
+        return tuned.recent.get(shapes, lambda: self._prepare(tuned, shapes)) if tuned else None
 
     @cached_property
     def _gate(self) -> Any:

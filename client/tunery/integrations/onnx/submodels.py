@@ -17,7 +17,7 @@ from tunery.readers.onnx.protos import names_read
 
 CPU = "CPUExecutionProvider"
 # ONNX Runtime's errors have no base class of their own.
-FAILURES = (
+FAILURES: tuple[type[Exception], ...] = (
     RuntimeError,
     ValueError,
     *(each for each in vars(state).values() if type(each) is type and issubclass(each, Exception)),
