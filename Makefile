@@ -29,7 +29,7 @@ benchmark-server: install
 	$(BIN)/python -m benchmarks.server $(BENCH_ARGS)
 
 test: install $(VENV)/tools.stamp
-	$(BIN)/python -m pytest -n auto $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -n auto --dist worksteal $(PYTEST_ARGS)
 
 test-oldest:
 	$(PYTHON) -m venv --clear build/oldest/venv

@@ -63,6 +63,7 @@ def test_a_message_wakes_the_workers_engine_also_after_the_broker_crashed(rabbit
     with celery_app.celery_engine(rabbitmq.url, target) as engine:
         for size in range(1, 4):
             if size == 3:
+                time.sleep(3)  # RabbitMQ cannot recover a quorum queue that it made only a moment before it crashed
                 rabbitmq.kill()
                 rabbitmq.start()
             user.tune(matmul(size), target=target)

@@ -149,7 +149,7 @@ def test_bfloat16(build, shape, autocast, untuned, ran):
         model, x = model.bfloat16(), x.bfloat16()
     with torch.autocast("cpu", enabled=autocast):
         assert_agree(torch.compile(model, backend="tunery", options=untuned)(x), exact.bfloat16(), 2e-2)
-    assert {problem.src_type for problem in ran[0] if problem.flops} == {"bf16"}
+    assert {problem.main_type for problem in ran[0] if problem.flops} == {"bf16"}
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float16])
