@@ -68,7 +68,8 @@ def test_a_graph_break(compile, ran):
 
 def test_sizes_that_depend_on_data(untuned):
     model, x = convolve(lambda m, x: m.c(x)[x > 0]), images()
-    assert_agree(torch.compile(model, backend="tunery", options=untuned, fullgraph=True)(x), model(x))
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        assert_agree(torch.compile(model, backend="tunery", options=untuned, fullgraph=True)(x), model(x))
 
 
 def test_outputs_alias_what_they_do_in_pytorch_and_nothing_else(compile):

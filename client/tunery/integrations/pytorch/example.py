@@ -1,6 +1,9 @@
 """A model with inputs to try it on."""
 
 import contextlib
+import functools
+import inspect
+import types
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -23,12 +26,12 @@ class Example:
 
     def compiled(self, compiler: Callable[[Captured], Run]) -> Callable[[], Any]:
         """It shares no graphs with the user's own `torch.compile`, and does not count towards their limit."""
-        model = torch.compile(
-            self._model,
-            backend=lambda module, examples: capture(module, examples, compiler),
-            dynamic=False,
-            isolate_recompiles=True,
-        )
+        settings = {"backend": lambda module, examples: capture(module, examples, compiler), "dynamic": False}
+        if "isolate_recompiles" in inspect.signature(torch.compile).parameters:
+            model = torch.compile(self._model, isolate_recompiles=True, **settings)
+        else:  # Dynamo counts graphs by code object, so a new one serves where the model has no graph break
+            call = types.FunctionType(_call.__code__.replace(), globals())
+            model = functools.partial(torch.compile(call, **settings), self._model)
         return lambda: model(*self._arguments, **self._keywords)
 
     @contextlib.contextmanager
@@ -43,3 +46,7 @@ class Example:
             for buffer, before in saved:
                 if not torch.equal(buffer, before):
                     buffer.data.copy_(before)
+
+
+def _call(model: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    return model(*arguments, **keywords)
