@@ -54,8 +54,3 @@ class Call:
     def transposed(self, src: Node) -> Node:
         axes = last_two_swapped(len(src.shape))
         return self.step(ops.Permute(axes), src, tuple(src.shape[axis] for axis in axes))
-
-
-def require(condition: object, reason: str = "the operator is malformed") -> None:
-    if not condition:
-        raise Unsupported(reason)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from tunery.primitives.errors import Unsupported
+from tunery.graph.translating import require
 from tunery.readers.onnx.protos import MICROSOFT, Operator
 from tunery.readers.onnx.shapes import Site
 
@@ -55,14 +55,9 @@ class Spelling:
         return self.operators
 
 
-def _require(condition: object) -> None:
-    if not condition:
-        raise Unsupported("it has a form that tunery leaves alone")
-
-
 def _biased(activation: str) -> Callable[[Spelling], dict[int, str]]:
     def rule(op: Spelling) -> dict[int, str]:
-        _require(op.input(1))
+        require(op.input(1))
         return {0: op(activation, op("Add", op.input(0), op.input(1)), domain=MICROSOFT)}
 
     return rule
@@ -101,7 +96,7 @@ def _gemm(op: Spelling) -> dict[int, str]:
 
 
 def _matmul(op: Spelling) -> dict[int, str]:
-    _require(not op.given.get("transBatchA") and not op.given.get("transBatchB"))
+    require(not op.given.get("transBatchA") and not op.given.get("transBatchB"))
     factors = [op.input(0), op.input(1)]
     for position, flag in enumerate(("transA", "transB")):
         if op.given.get(flag) and (rank := len(op.site.shape(position))) > 1:
@@ -112,8 +107,8 @@ def _matmul(op: Spelling) -> dict[int, str]:
 
 def _attention(op: Spelling) -> dict[int, str]:
     width = op.site.shape(1)[1] // 3
-    _require(not op.input(4) and not op.given.get("do_rotary"))
-    _require(op.given.get("qkv_hidden_sizes", [width] * 3) == [width] * 3)
+    require(not op.input(4) and not op.given.get("do_rotary"))
+    require(op.given.get("qkv_hidden_sizes", [width] * 3) == [width] * 3)
     projections = [
         op.plus(op("MatMul", op.input(0), op.third(op.input(1), 1, part, width)), op.third(op.input(2), 0, part, width))
         for part in range(3)
@@ -124,13 +119,13 @@ def _attention(op: Spelling) -> dict[int, str]:
 def _multi_head_attention(op: Spelling) -> dict[int, str]:
     shapes = [op.site.shape(position) for position in range(3)]
     width = shapes[0][-1]
-    _require(not op.input(6) and all(shape[2:] == (width,) for shape in shapes))
+    require(not op.input(6) and all(shape[2:] == (width,) for shape in shapes))
     projections = [op.plus(op.input(part), op.third(op.input(3), 0, part, width)) for part in range(3)]
     return {0: _attend(op, projections, width, 4, 5)}
 
 
 def _attend(op: Spelling, projections: list[str], width: Any, mask_at: int, bias_at: int) -> str:
-    _require(not op.given.get("unidirectional"))
+    require(not op.given.get("unidirectional"))
     heads = op.given["num_heads"]
     query, key, value = (
         op("Transpose", op("Reshape", each, op.integers([0, 0, heads, width // heads])), perm=[0, 2, 1, 3])
@@ -154,7 +149,7 @@ def _mask(op: Spelling, position: int) -> str:
         lengths = op("Reshape", op("Cast", mask, to=TensorProto.INT64), op.integers([-1, 1]))
         seen = op("Less", op("Range", op.integers(0), count, op.integers(1)), lengths)
     else:
-        _require(len(shape) == 2)
+        require(len(shape) == 2)
         op.site.assume.equal(shape[1], keys)
         seen = op("Less", op.integers(0), op("Cast", mask, to=TensorProto.INT64))
     added = op("Where", seen, op.number(0), op.number(op.given.get("mask_filter_value", -10000)))

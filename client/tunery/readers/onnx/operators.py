@@ -6,10 +6,11 @@ from tunery.graph import ops, sizes
 from tunery.graph.nodes import number
 from tunery.graph.patterns.matching import Rewrite
 from tunery.graph.sizes import Shape, product
+from tunery.graph.translating import activation, require
 from tunery.primitives.attributes import Activation
 from tunery.primitives.errors import Unsupported
 from tunery.readers.onnx import quantized
-from tunery.readers.onnx.calls import Call, require
+from tunery.readers.onnx.calls import Call
 from tunery.readers.onnx.protos import MICROSOFT, kind
 from tunery.readers.onnx.shapes import cuts
 
@@ -173,10 +174,6 @@ def _clip(call: Call) -> Activation:
     return Activation("clip", *(bound[0] if isinstance(bound, list) else bound for bound in (low, high)))
 
 
-def _activation(describe: Callable[[Call], Activation]) -> Callable[[Call], Rewrite]:
-    return lambda call: (ops.Activate(describe(call)), (call.tensor(),))
-
-
 def _gelu(call: Call) -> Activation:
     return Activation("gelu_tanh" if call.given.get("approximate") == b"tanh" else "gelu_erf")
 
@@ -219,18 +216,18 @@ OPERATORS: dict[str, Callable[[Call], Rewrite]] = {
     **dict.fromkeys(("GroupNormalization", "InstanceNormalization"), _group_norm),
     "LRN": _lrn,
     **dict.fromkeys(("Softmax", "LogSoftmax"), _softmax),
-    "Relu": _activation(lambda _: Activation("relu")),
-    "LeakyRelu": _activation(lambda call: Activation("relu", call.given.get("alpha", 0.01))),
-    "Elu": _activation(lambda call: Activation("elu", call.given.get("alpha", 1.0))),
-    "Swish": _activation(lambda call: Activation("swish", call.given.get("alpha", 1.0))),
-    "Sigmoid": _activation(lambda _: Activation("logistic")),
-    "Tanh": _activation(lambda _: Activation("tanh")),
-    "HardSwish": _activation(lambda _: Activation("hardswish", 1 / 6, 0.5)),
-    "Gelu": _activation(_gelu),
-    f"{MICROSOFT}.Gelu": _activation(_gelu),
-    f"{MICROSOFT}.FastGelu": _activation(_fast_gelu),
-    f"{MICROSOFT}.QuickGelu": _activation(lambda call: Activation("swish", call.given.get("alpha", 1.702))),
-    "Clip": _activation(_clip),
+    "Relu": activation(lambda _: Activation("relu")),
+    "LeakyRelu": activation(lambda call: Activation("relu", call.given.get("alpha", 0.01))),
+    "Elu": activation(lambda call: Activation("elu", call.given.get("alpha", 1.0))),
+    "Swish": activation(lambda call: Activation("swish", call.given.get("alpha", 1.0))),
+    "Sigmoid": activation(lambda _: Activation("logistic")),
+    "Tanh": activation(lambda _: Activation("tanh")),
+    "HardSwish": activation(lambda _: Activation("hardswish", 1 / 6, 0.5)),
+    "Gelu": activation(_gelu),
+    f"{MICROSOFT}.Gelu": activation(_gelu),
+    f"{MICROSOFT}.FastGelu": activation(_fast_gelu),
+    f"{MICROSOFT}.QuickGelu": activation(lambda call: Activation("swish", call.given.get("alpha", 1.702))),
+    "Clip": activation(_clip),
     **{name: _elementwise(ops.Arithmetic(name.lower()), 2) for name in ("Add", "Sub", "Div", "Pow")},
     **{name: _elementwise(ops.Function(function), 1) for name, function in _FUNCTIONS.items()},
     "Mul": lambda call: quantized.scaled_product(call) or _elementwise(ops.Arithmetic("mul"), 2)(call),

@@ -7,7 +7,8 @@ from tunery.graph.constants import Array, Constant
 from tunery.graph.nodes import Node
 from tunery.graph.patterns.matching import Rewrite
 from tunery.graph.sizes import Shape, product, shape_at
-from tunery.readers.onnx.calls import Call, require
+from tunery.graph.translating import require
+from tunery.readers.onnx.calls import Call
 
 _GROUP = 32
 _STORED = {"s8": ("s8", 8), "u8": ("u8", 8), "int4": ("s8", 4), "uint4": ("u8", 4)}  # with one to a byte, and the bits

@@ -9,7 +9,7 @@ from typing import Any
 
 from tunery.graph.constants import Array
 from tunery.graph.sizes import Shape, Size, Symbolic, is_static, product
-from tunery.primitives.errors import Unsupported
+from tunery.graph.translating import require
 from tunery.readers.onnx.assumptions import Assumptions
 from tunery.readers.onnx.protos import MICROSOFT, Operator, kind
 
@@ -44,17 +44,12 @@ class Site:
         return self.array(position).ravel().tolist() if self.has(position) else self.given.get(name)
 
 
-def _require(condition: object) -> None:
-    if not condition:
-        raise Unsupported("its shape is not known beforehand")
-
-
 def _same(site: Site) -> list[Shape]:
     return [site.shape()]
 
 
 def _broadcast(site: Site) -> list[Shape]:
-    _require("axis" not in site.given)
+    require("axis" not in site.given)
     return [site.assume.broadcast(*site.shapes())]
 
 
@@ -116,10 +111,10 @@ def cuts(site: Site) -> dict[int, tuple[Size, Size, int]]:
         size = shape[axis]
         if isinstance(size, int) and is_static((start, end, step)):
             taken = range(size)[start:end:step]
-            _require(step > 0 or start >= -size)  # ONNX clamps it to the first element
+            require(step > 0 or start >= -size)  # ONNX clamps it to the first element
             found[axis % len(shape)] = taken.start, len(taken), step
         else:
-            _require(step > 0)
+            require(step > 0)
             first, last = _position(site.assume, start, size), _position(site.assume, end, size)
             site.assume.ordered(first, last)
             found[axis % len(shape)] = first, (last - first + step - 1) // step, step
@@ -176,21 +171,19 @@ def _tile(site: Site) -> list[Shape]:
 
 def _range(site: Site) -> list[Shape]:
     start, limit, step = (site.array(position).item() for position in range(3))
-    _require(isinstance(step, int) and step > 0)
+    require(isinstance(step, int) and step > 0)
     site.assume.ordered(start, limit)
     return [((limit - start + step - 1) // step,)]
 
 
 def _resize(site: Site) -> list[Shape]:
     mode, policy = site.given.get("coordinate_transformation_mode"), site.given.get("keep_aspect_ratio_policy")
-    _require("axes" not in site.given and mode != b"tf_crop_and_resize" and policy in (None, b"stretch"))
+    require("axes" not in site.given and mode != b"tf_crop_and_resize" and policy in (None, b"stretch"))
     if site.has(3):
         return [_sizes(site, 3)]
     scales = site.array(2 if site.has(2) else 1).tolist()
     pairs = list(zip(site.shape(), scales, strict=True))
-    _require(
-        all(scale.is_integer() or (isinstance(size, int) and (size * scale).is_integer()) for size, scale in pairs)
-    )
+    require(all(scale.is_integer() or (isinstance(size, int) and (size * scale).is_integer()) for size, scale in pairs))
     return [tuple(int(size * scale) if isinstance(size, int) else size * int(scale) for size, scale in pairs)]
 
 
@@ -203,7 +196,7 @@ def _windows(site: Site, kernel: Sequence[Size]) -> Shape:
     for axis, (size, stride) in enumerate(zip(site.shape()[2:], strides, strict=True)):
         padding, extent = pads[axis] + pads[rank + axis], (kernel[axis] - 1) * dilations[axis] + 1
         if kind(site.operator) == "ConvTranspose":
-            _require(not is_same and "output_shape" not in given)
+            require(not is_same and "output_shape" not in given)
             counts.append((size - 1) * stride + extent - padding + given.get("output_padding", [0] * rank)[axis])
         elif is_same:
             counts.append((size + stride - 1) // stride)
