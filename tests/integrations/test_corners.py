@@ -64,3 +64,14 @@ def test_attention_with_any_number_of_heads(untuned, ran):
     for heads in (4, 3):
         torch.testing.assert_close(graph([x := torch.randn(2, heads, 6, 8)]), attend(x))
     assert ops(ran) == "attention | attention"
+
+
+def test_scaling_keeps_the_sign_of_zero(untuned, ran):
+    def signs(x, w):
+        y = F.linear(x, w).relu()
+        return [-F.linear(x, w).relu(), y * -2, -y / 3]
+
+    inputs = [torch.randn(8, 8), torch.randn(8, 8)]
+    graph, _ = traced(signs, inputs, {1}, untuned)
+    assert [each.signbit().all() for each in graph(inputs)] == [True] * 3
+    assert ops(ran).count("eltwise") == 3

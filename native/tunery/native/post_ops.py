@@ -5,6 +5,8 @@ from tunery.primitives.attributes import Activation, Binary, PostOp
 
 
 def activation_params(algorithm: str, alpha: float, beta: float, scale: float = 1) -> ActivationParams:
+    if algorithm == "linear" and beta == 0:
+        beta = -0.0  # Adding this changes nothing, whereas a positive zero would take the sign off a product of zero.
     return ActivationParams(algorithm=ActivationAlgorithm[algorithm], alpha=alpha, beta=beta, scale=scale)
 
 
