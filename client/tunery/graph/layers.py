@@ -17,12 +17,13 @@ class Form:
     """A problem whose sizes may be symbolic. Layers that do the same work have equal forms.
 
     Each entry of `lengths` gives numbers to the symbolic fields. The few problems that result are tuned, and stand for
-    all other sizes.
+    all other sizes. A linear layer names the field that counts its `rows`, and has no other that is symbolic.
     """
 
     kind: type[Problem]
     items: tuple[tuple[str, Any], ...]
     lengths: tuple[tuple[tuple[str, Any], ...], ...] = ()
+    rows: str = ""
 
     @classmethod
     def of(cls, kind: type[Problem], **fields: Any) -> Self:

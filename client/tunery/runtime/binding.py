@@ -56,6 +56,8 @@ class Binding:
             group = groups.setdefault((layer.form, sizes, *packings), _Group(layer.form, sizes, packings))
             group.layers.append(layer)
         self._groups = list(groups.values())
+        for group in self._groups:
+            choices.plan_ahead(group.form, tuple(group.packings))
         self._sizes = list(dict.fromkeys(layer.dst.nbytes for layer in layers))
 
     def programs(self, values: Values, weights: Weights) -> list[Program]:
@@ -85,15 +87,14 @@ class Binding:
         return [planned.packing] if planned.packing else []
 
     def _plan(self, group: _Group, values: Values, weights: Weights) -> Planned:
-        problem = self._choices.problem(group.form, values)
-        tensors = problem.tensors
-        if any(size_at(size, values) != tensors[name].nbytes for name, size in group.sizes):
+        planned = self._choices.at(group.form, values, tuple(group.packings))
+        if any(size_at(size, values) != planned.nbytes(name) for name, size in group.sizes):
             raise Unsupported(f"the model and tunery disagree on the sizes of {group.layers[0].node.name}")
-        planned = self._choices.planned(group.form, problem, tuple(group.packings))
         if planned.packing and planned.packing not in group.packings:  # another algorithm suits these sizes
             for layer in group.layers:
-                self._pack(layer, _shared(layer, problem, weights), planned, False, weights)
+                self._pack(layer, _shared(layer, planned.problem, weights), planned, False, weights)
             group.packings.append(planned.packing)
+            self._choices.plan_ahead(group.form, tuple(group.packings))
         return planned
 
     def _pack(self, layer: Layer, shared: SharedWeights, planned: Planned, tuned: bool, weights: Weights) -> None:

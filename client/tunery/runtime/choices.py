@@ -1,5 +1,6 @@
 """A plan for a layer at any size, from the answers for the few problems that stand for it."""
 
+import bisect
 import contextlib
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
@@ -8,12 +9,13 @@ from typing import Any
 
 from tunery.graph.constants import Array
 from tunery.graph.layers import Form
-from tunery.graph.sizes import Values, shape_at
+from tunery.graph.sizes import Values, shape_at, size_at
 from tunery.native import tensors
+from tunery.native.contraction.fewer_rows import with_fewer_rows
 from tunery.native.plan import NativePlan
 from tunery.native.registry import find_solver, solvers_for
 from tunery.native.solver import Solver
-from tunery.primitives.errors import InvalidConfig, Unsupported
+from tunery.primitives.errors import InvalidConfig, InvalidProblem, Unsupported
 from tunery.primitives.problem import Problem
 from tunery.primitives.results import Answer, Config
 from tunery.primitives.target import Target
@@ -25,15 +27,23 @@ from tunery.runtime.recent import Recent
 _REACH = 8
 _FLOPS_TO_FILL_A_THREAD = 25e6  # a winner with this much work for every thread suits all larger problems too
 _PLANS_PER_FORM = 32
+# A linear layer is planned ahead for each of these, and takes the first that is enough down to the rows that arrive.
+_MOST_ROWS = (1, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 4096, 16384)
 
 
 @dataclass(frozen=True)
 class Planned:
-    """`packing` is None unless it packs weights."""
+    """`packing` is None unless it packs weights. With `rows`, the plan runs only that many of the problem's."""
 
     problem: Problem
     plan: NativePlan
     packing: Packing | None
+    rows: int | None = None
+
+    def nbytes(self, name: str) -> int:
+        """Of a tensor that is no constant."""
+        spec = self.problem.tensors[name]
+        return spec.nbytes // spec.shape[0] * min(spec.shape[0], self.rows) if self.rows else spec.nbytes
 
     def pack(self, arrays: Mapping[str, Array]) -> object:
         specs = self.problem.inputs
@@ -46,19 +56,44 @@ class Choices:
     def __init__(self, target: Target, forms: Iterable[Form], example: Values, answers: Answers) -> None:
         self._target = target
         self._answers = {form: [answers[problem] for problem in form.stand_ins(example)] for form in forms}
-        self._problems: Recent[Hashable, Problem] = Recent(len(self._answers) * _PLANS_PER_FORM)
+        self._ahead: dict[Hashable, Planned] = {}
         self._plans: Recent[Hashable, Planned] = Recent(len(self._answers) * _PLANS_PER_FORM)
+        self._latest: Recent[Hashable, Planned] = Recent(len(self._answers) * _PLANS_PER_FORM)
 
     def leading(self, form: Form) -> Answer | None:
         """The answer for the largest problem that stands for the form. It decides how the weights are packed."""
         return self._answers[form][-1] if self._answers[form] else None
 
-    def problem(self, form: Form, values: Values) -> Problem:
-        return self._problems.get((form, shape_at(form.sizes, values)), lambda: form.at(values))
-
     def planned(self, form: Form, problem: Problem, packings: tuple[Packing, ...]) -> Planned:
         """On one of the `packings` if the solver can. `problem` is the form at some sizes."""
         return self._plans.get((problem, packings), lambda: self._plan(form, problem, packings))
+
+    def at(self, form: Form, values: Values, packings: tuple[Packing, ...]) -> Planned:
+        """As `planned`. Raises InvalidProblem for sizes that no kernel takes."""
+
+        def plan() -> Planned:
+            return self._for_rows(form, values, packings) or self.planned(form, form.at(values), packings)
+
+        return self._latest.get((form, shape_at(form.sizes, values), packings), plan)
+
+    def plan_ahead(self, form: Form, packings: tuple[Packing, ...]) -> None:
+        """Chooses a linear layer's configs for all numbers of rows, which would otherwise hold up a call."""
+        for most in _MOST_ROWS if form.rows and not form.is_static else ():
+            if (form, most, packings) not in self._ahead:
+                with contextlib.suppress(InvalidProblem):
+                    problem = form.changed(**{form.rows: most}).at({})
+                    self._ahead[form, most, packings] = self._plan(form, problem, packings)
+
+    def _for_rows(self, form: Form, values: Values, packings: tuple[Packing, ...]) -> Planned | None:
+        rows = size_at(form.fields[form.rows], values) if form.rows else 0
+        if not 0 < rows <= _MOST_ROWS[-1]:
+            return None
+        most = _MOST_ROWS[bisect.bisect_left(_MOST_ROWS, rows)]
+        larger = self._ahead.get((form, most, packings))
+        if larger is None or rows == most:
+            return larger
+        plan = with_fewer_rows(larger.plan, rows)
+        return plan and Planned(larger.problem, plan, larger.packing, rows)
 
     def _plan(self, form: Form, problem: Problem, packings: tuple[Packing, ...]) -> Planned:
         for solver, config in self._candidates(form, problem):

@@ -1,6 +1,8 @@
 """Plans that run in the C++ module."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Sequence
+from typing import Self
 
 from tunery.native import _core
 from tunery.native.params import KernelParams
@@ -24,7 +26,14 @@ class NativePlan:
 
     def __init__(self, problem: Problem, target: Target, *stages: KernelParams) -> None:
         self._names = list(problem.tensors)
-        self.kernel = _core.plan(target.hardware.isa, stages, target.threads)
+        self._target = target
+        self._make_kernel(stages)
+
+    def restaged(self, *stages: KernelParams) -> Self:
+        """For tensors of the same names, and weights that are packed alike."""
+        plan = copy.copy(self)
+        plan._make_kernel(stages)
+        return plan
 
     @property
     def scratch_bytes(self) -> int:
@@ -44,6 +53,10 @@ class NativePlan:
 
     def bind(self, arrays: Arrays, packed: _core.Packed) -> Callable[[], None]:
         return self.kernel.bind(self._addresses(arrays), packed, tuple(arrays.values()))
+
+    def _make_kernel(self, stages: Sequence[KernelParams]) -> None:
+        self.stages = stages
+        self.kernel = _core.plan(self._target.hardware.isa, stages, self._target.threads)
 
     def _addresses(self, arrays: Arrays) -> list[int]:
         return [arrays[name].ctypes.data if name in arrays else 0 for name in self._names]

@@ -1,5 +1,7 @@
 """Convolutions and matrix products."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tunery.graph import ops
@@ -54,7 +56,8 @@ def matmul(builder: Builder, node: Node, op: ops.MatMul) -> Layer:
         rows, (depth, columns) = product(left.shape[:-1]), right.shape
         weights = linear_weights(builder, node, right)
         form = Form.of(InnerProduct, batch=rows, in_channels=depth, out_channels=columns, src_layout=PLAIN, **common)
-        form = form.changed(**weights.fields).tuned_at(*({"batch": count} for count in _TUNED_ROWS))
+        form = replace(form, rows="batch").changed(**weights.fields)
+        form = form.tuned_at(*({"batch": count} for count in _TUNED_ROWS))
         src = builder.buffer(left, PLAIN)
         return builder.add(form, result(node, PLAIN, (rows, columns)), src=src, bias=bias, **weights.constants)
     a, b = (builder.broadcast(factor, len(node.shape)) for factor in (left, right))
