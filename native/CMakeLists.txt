@@ -35,6 +35,16 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64" AND CMAKE_CXX_COMPILER_ID STREQUAL G
                               PROPERTIES COMPILE_OPTIONS -fno-schedule-insns)
 endif()
 set(avx2_flags -mavx2 -mfma -mf16c -mbmi2)
+# Skylake and Cascade Lake decode a jump that crosses 32 bytes anew each time, which slows an inner loop by up to 8%.
+include(CheckCXXCompilerFlag)
+set(aligned_jumps -mbranches-within-32B-boundaries)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  string(PREPEND aligned_jumps -Wa,)
+endif()
+check_cxx_compiler_flag(${aligned_jumps} can_align_jumps)
+if(can_align_jumps)
+  list(APPEND avx2_flags ${aligned_jumps})
+endif()
 set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 
 # The linker keeps the first copy of a standard-library template that several objects instantiate. Linking from the
