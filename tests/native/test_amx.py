@@ -86,6 +86,42 @@ def test_blocking(line):
         assert_right(problem, target, amx_choices(problem, target)[-1], both_sides=False)
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--matmul --attr-post-ops=sum+gelu_erf --bia-dt=f32 5x300:300x70",
+        "--matmul --dt=bf16 --stag=ab --attr-post-ops=relu 37x320:320x40",
+        "--matmul --dt=u8:s8:s32 3x4001:4001x37",
+        f"--conv {NHWC} --dt=s8:s8:u8 --attr-scales=wei:per_oc --attr-zero-points=src:common:-3 mb2ic390ih4oc20kh3ph1",
+        f"--conv {NHWC} --dt=u8:s8:f32 --attr-zero-points=src:common:-3 ic390ih4oc20kh3ph1",
+        "--conv --stag=abx --dtag=aBx16b --dir=FWD_B --dt=bf16 g2mb1ic340ih5oc42kh3ph2",
+        f"--conv {NHWC} --dir=BWD_D --dt=bf16 mb1ic18ih7oc170kh3ph1sh2",
+    ],
+)
+def test_a_split_reduction_is_right(line):
+    (problem,), target, solver = parse(line), replace(UNITS[-1], threads=6), amx.Amx()
+    for source in solver.space(problem, target)["source"]:
+        for splits, column_parts in ((6, 1), (3, 2), (2, 1)):
+            grid = {"threads": 6, "splits": splits, "column_parts": column_parts}
+            config = {**solver.default(problem, target), **grid, "source": source, "depth": 8}
+            assert_right(problem, target, solver.choice(config), both_sides=False)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--matmul --dt=bf16 1x16384:16384x256",
+        "--matmul --dt=bf16 3x5632:5632x2048",
+        "--matmul --dt=u8:s8:u8 77x1024:1024x4096",
+        "--matmul 900x640:640x2560",
+        f"--conv {NHWC} --dt=bf16 mb1ic512ih7oc512kh3ph1",
+    ],
+)
+def test_defaults_keep_a_large_team_busy(line):
+    (problem,), target, solver = parse(line), replace(UNITS[-1], threads=64), amx.Amx()
+    assert solver.plan(problem, target, solver.default(problem, target)).busy_threads >= 0.8 * 64
+
+
 @pytest.mark.parametrize("target", UNITS, ids=lambda target: target.hardware.isa)
 def test_six_products_are_as_accurate_as_f32_and_three_keep_16_bits(target):
     problem = Matmul(src_shape=(32, 1024), weights_shape=(1024, 32))

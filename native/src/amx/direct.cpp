@@ -1,10 +1,11 @@
 // The direct algorithm on AMX: matmul, inner product, convolution forward and the gradient of its data.
 //
-// Threads form a grid over boxes of rows and panels of columns. A box is staged once, into L2. Then one chunk of one
-// panel stays in L1 while the box's rows pass by it.
+// Threads form a grid over boxes of rows, panels of columns and splits of the input channels. A box is staged once,
+// into L2. Then one chunk of one panel stays in L1 while the box's rows pass by it.
 #include "amx/panels.h"
 #include "amx/source.h"
 #include "conv/epilogue.h"
+#include "conv/split_sums.h"
 #include "core/memory.h"
 #include "geometry/thread_grid.h"
 
@@ -21,8 +22,9 @@ class Direct : public Kernel {
         epilogue_(conv_, params.attributes),
         zero_point_(params.attributes.src_zero_points),
         window_(params.source == Source::folded ? conv_.axes[3].kernel : 1),
-        lattice_(conv_, params.box, window_ > 1, ceil_div(window_ * conv_.in_channels, terms_per_step(product_)),
-                 a_step_bytes(product_)),
+        channel_blocks_(ceil_div(window_ * conv_.in_channels, terms_per_step(product_))),
+        splits_(params.grid.splits),
+        lattice_(conv_, params.box, window_ > 1, channel_blocks_, a_step_bytes(product_)),
         stager_(conv_, lattice_, product_, window_),
         packer_(conv_, params.attributes, product_, window_),
         staged_(params.source != Source::in_place),
@@ -38,12 +40,16 @@ class Direct : public Kernel {
     for (std::size_t axis = conv_.batch.size(); axis-- > 0;)
       if (conv_.weights.batch_strides[axis])
         matrix_strides_[axis] = std::exchange(matrices_, matrices_ * conv_.batch[axis]);
+    if (splits_ > channel_blocks_ || (splits_ > 1 && window_ > 1)) throw std::invalid_argument("too many splits");
+    if (splits_ > 1) split_sums_.emplace(conv_, epilogue_, splits_, threads_.threads(), is_integer(product_));
     plan_addressing();
     plan_scratch();
   }
 
   Index packed_bytes() const override { return ahead_ ? matrices_ * packer_.count() * packer_.panel_bytes() : 0; }
-  Index scratch_bytes() const override { return threads_.scratch_bytes(layout_.size()); }
+  Index scratch_bytes() const override {
+    return threads_.scratch_bytes(layout_.size()) + (split_sums_ ? split_sums_->scratch_bytes() : 0);
+  }
 
   void pack(Addresses tensors, char* packed) const override {
     if (!ahead_) return;
@@ -59,33 +65,37 @@ class Direct : public Kernel {
 
   void run(Addresses tensors, const char* packed, char* scratch) const override {
     const int zero_point = zero_point_ ? int(load_scalar(zero_point_->type, tensors[zero_point_->slot])) : 0;
+    char* const shared = scratch + threads_.scratch_bytes(layout_.size());
     const auto start = [=](char* own) {
-      return Worker{Microkernel::Tiles(microkernel_), tensors, packed, own, zero_point};
+      return Worker{Microkernel::Tiles(microkernel_), tensors, packed, own, shared, zero_point};
     };
     threads_.run(scratch, layout_.size(), start, [this](Worker& worker, const ThreadGrid::Share& own, Index item) {
       if (rows_outer_) {
         const Range block = own.panels.part(own.panel_blocks, item % own.panel_blocks);
         const Index next = block.end < own.panels.end ? block.end : own.panels.begin;
-        run_block(worker, own.rows.begin + item / own.panel_blocks, block, next);
+        run_block(worker, own.rows.begin + item / own.panel_blocks, own.split, block, next);
       } else {
         const Range block = own.panels.part(own.panel_blocks, item / own.row_blocks);
         const Index task = own.rows.begin + item % own.row_blocks;
-        run_block(worker, task, block, task + 1 < own.rows.end ? block.begin : block.end);
+        run_block(worker, task, own.split, block, task + 1 < own.rows.end ? block.begin : block.end);
       }
     });
+    if (split_sums_) split_sums_->finish(tensors, shared);
   }
 
-  // Counts steps of one tile of sums.
+  // Counts vector instructions' worth of time.
   Workload workload() const override {
-    return threads_.workload([&](const ThreadGrid::Share& own) {
+    Workload workload = threads_.workload([&](const ThreadGrid::Share& own) {
       const BoxGrid& grid = lattice_.grid();
       double steps = 0;
       for (Index task = own.rows.begin; task < own.rows.end; ++task)
         for (Index phase = 0; phase < Index(lattice_.phases().size()); ++phase)
           steps += lattice_.slots(grid.box(grid.coordinates(task % grid.count())), phase).size() / kTileRows *
-                   lattice_.phases()[phase].steps.size();
-      return steps * ceil_div(packer_.columns(own.panels).size(), kWidth / 2);
+                   steps_of(phase, own.split).size();
+      return steps * ceil_div(packer_.columns(own.panels).size(), kWidth / 2) * instructions_per_step();
     });
+    if (split_sums_) split_sums_->add_to(workload);
+    return workload;
   }
 
  private:
@@ -95,18 +105,34 @@ class Direct : public Kernel {
     Addresses tensors;
     const char* packed;
     char* scratch;
+    char* shared_scratch;
     int zero_point;
-    Index staged_task = -1, packed_panel = -1;
+    Index staged_box = -1, packed_panel = -1;
     Epilogue::Columns columns{};
   };
 
+  // Of one tile of sums. A product of tiles takes 16 cycles, in which two vector instructions could start each.
+  Index instructions_per_step() const { return 32 * planes(product_) * (planes(product_) + 1) / 2; }
+
+  // Whether finished sums pass through a box of f32 in the thread's scratch.
+  bool has_long_epilogue() const { return !split_sums_ && !epilogue_.is_short(); }
+
+  Range blocks_of(Index split) const { return share(channel_blocks_, splits_, split); }
+
+  // A phase's steps go through all of its taps for each block of channels in turn.
+  Range steps_of(Index phase, Index split) const {
+    const Index taps = Index(lattice_.phases()[phase].steps.size()) / channel_blocks_;
+    return {blocks_of(split).begin * taps, blocks_of(split).end * taps};
+  }
+
   void plan_addressing() {
     if (!staged_) lattice_.read_in_place(conv_.src.strides[0] * size_of(conv_.src.type));
-    lattice_.build(epilogue_.is_short() ? std::optional(conv_.dst.byte_strides()) : std::nullopt, kSumsPitch);
+    const Extents c_strides = split_sums_ ? split_sums_->strides() : conv_.dst.byte_strides();
+    lattice_.build(has_long_epilogue() ? std::nullopt : std::optional(c_strides), kSumsPitch);
   }
 
   void plan_scratch() {
-    const Index box_bytes = epilogue_.is_short() ? 0 : volume(lattice_.grid().extent()) * kSumsPitch;
+    const Index box_bytes = has_long_epilogue() ? volume(lattice_.grid().extent()) * kSumsPitch : 0;
     stage_at_ = layout_.add(staged_ ? lattice_.bytes() : 0);
     panels_at_ = layout_.add(ahead_ ? 0 : block_panels_ * packer_.panel_bytes());
     buffer_at_ = layout_.add(std::max(stager_.scratch_bytes(), ahead_ ? 0 : packer_.scratch_bytes()));
@@ -141,61 +167,69 @@ class Direct : public Kernel {
     return zero_point == (product_ == Product::s8s8 ? std::int8_t(zero_point) : std::uint8_t(zero_point));
   }
 
-  const char* source(Worker& worker, Index task, Index entry, Index group, const Box& outputs) const {
+  const char* source(Worker& worker, Index task, Index split, Index entry, Index group, const Box& outputs) const {
     char* const base = conv_.src.base(worker.tensors, conv_.batch_offset(entry, conv_.src.batch_strides));
     const Index first_channel = group * conv_.in_channels;
     if (!staged_) return base + outputs.begin[0] * lattice_.row_pitch() + first_channel * size_of(conv_.src.type);
-    if (std::exchange(worker.staged_task, task) != task)
-      stager_.stage(base, first_channel, outputs, pads_with(worker.zero_point) ? worker.zero_point : 0,
-                    worker.scratch + stage_at_, floats(worker.scratch + buffer_at_));
+    const Index box = task * splits_ + split, terms = terms_per_step(product_);
+    const Range blocks = blocks_of(split);
+    const Range channels{first_channel + blocks.begin * terms,
+                         first_channel + std::min(blocks.end * terms, conv_.in_channels)};
+    if (std::exchange(worker.staged_box, box) != box)
+      stager_.stage(base, channels, outputs, pads_with(worker.zero_point) ? worker.zero_point : 0,
+                    worker.scratch + stage_at_ + blocks.begin * lattice_.block_pitch(),
+                    floats(worker.scratch + buffer_at_));
     return worker.scratch + stage_at_;
   }
 
   // `next_panel` is the first that the thread will need afterwards.
-  void run_block(Worker& worker, Index task, Range panels, Index next_panel) const {
+  void run_block(Worker& worker, Index task, Index split, Range panels, Index next_panel) const {
     const BoxGrid& grid = lattice_.grid();
     const Index matrix = task / grid.count(), entry = matrix / conv_.groups, group = matrix % conv_.groups;
     const Box outputs = grid.box(grid.coordinates(task % grid.count()));
     const Index first_channel = group * conv_.out_channels;
     const Range block = packer_.columns(panels);
-    if (worker.columns.first != first_channel + block.begin)
+    if (!split_sums_ && worker.columns.first != first_channel + block.begin)
       worker.columns = epilogue_.prepare(worker.tensors, {first_channel + block.begin, first_channel + block.end},
                                          floats(worker.scratch + columns_at_));
     float* const values = floats(worker.scratch + values_at_);
     Strip strip{};
-    strip.a = source(worker, task, entry, group, outputs);
+    strip.a = source(worker, task, split, entry, group, outputs);
     strip.b = weights(worker, entry, group, panels);
     strip.row_pitch = lattice_.row_pitch();
     strip.partial = worker.scratch + partial_at_;
     for (Index panel = panels.begin; panel < panels.end; ++panel, strip.b += packer_.panel_bytes()) {
       const Range columns = packer_.columns({panel, panel + 1});
       const Range channels{first_channel + columns.begin, first_channel + columns.end};
-      const Output output = epilogue_.is_short()
-                                ? epilogue_.to_dst(worker.tensors, entry, outputs, worker.columns, channels.begin)
-                                : epilogue_.to_scratch(values);
+      const Output output =
+          split_sums_           ? split_sums_->output(worker.shared_scratch, split, matrix, outputs, columns.begin)
+          : has_long_epilogue() ? epilogue_.to_scratch(values)
+                                : epilogue_.to_dst(worker.tensors, entry, outputs, worker.columns, channels.begin);
       const Index to_next = panel + 1 < panels.end ? 1 : next_panel - panel;
-      run_panel(strip, output, outputs, columns.size(), worker.zero_point, to_next * packer_.panel_bytes());
-      if (!epilogue_.is_short())
+      const int zero_point = split == 0 ? worker.zero_point : 0;  // One split makes up for it in all channels.
+      run_panel(strip, output, outputs, columns.size(), split, zero_point, to_next * packer_.panel_bytes());
+      if (has_long_epilogue())
         epilogue_.finish(worker.tensors, entry, outputs, channels, worker.columns, values, outputs.count, kWidth,
                          floats(worker.scratch + spare_at_));
     }
   }
 
   // The next panel lies `to_next` bytes on.
-  void run_panel(Strip& strip, const Output& output, const Box& outputs, Index columns, int zero_point,
+  void run_panel(Strip& strip, const Output& output, const Box& outputs, Index columns, Index split, int zero_point,
                  Index to_next) const {
     alignas(64) char initial[kSumsPitch];
-    const char* next = strip.b + to_next;
+    const char* next = strip.b + to_next + blocks_of(split).begin * lattice_.taps() * b_step_bytes(product_);
     for (Index phase = 0; phase < Index(lattice_.phases().size()); ++phase) {
       const std::vector<Segment>& steps = lattice_.phases()[phase].steps;
       const std::vector<Row>& rows = lattice_.slots(outputs, phase);
-      const Index slots = Index(rows.size()), chunks = std::max<Index>(1, ceil_div(steps.size(), chunk_steps_));
+      const Range own = steps_of(phase, split);
+      const Index slots = Index(rows.size()), chunks = std::max<Index>(1, ceil_div(own.size(), chunk_steps_));
       strip.add_partial = zero_point && !pads_with(zero_point) && staged_;
       strip.initial = zero_point && !strip.add_partial ? initial : nullptr;
       if (strip.initial) compensate(strip.b, phase, std::nullopt, zero_point, initial);
       if (strip.add_partial) compensate_each_row(strip, outputs, phase, zero_point);
       for (Index chunk = 0; chunk < chunks; ++chunk, strip.add_partial = true) {
-        const Range some = share(steps.size(), chunks, chunk);
+        const Range some = own.part(chunks, chunk);
         strip.segments = steps.data() + some.begin, strip.segments_end = steps.data() + some.end;
         strip.output = chunk + 1 == chunks ? output : Output{};
         const Index bytes = prefetch_ ? some.size() * b_step_bytes(product_) : 0;
@@ -238,13 +272,14 @@ class Direct : public Kernel {
   Product product_;
   Epilogue epilogue_;
   std::optional<Coefficients> zero_point_;
-  Index window_;
+  Index window_, channel_blocks_, splits_;
   Lattice lattice_;
   SourceStager stager_;
   PanelPacker packer_;
   bool staged_, ahead_, rows_outer_, prefetch_;
   Index block_panels_, chunk_steps_;
   ThreadGrid threads_;
+  std::optional<SplitSums> split_sums_;
   Index matrices_;
   std::vector<Index> matrix_strides_;  // Distinct matrices of weights per step of each batch axis.
   ScratchLayout layout_;

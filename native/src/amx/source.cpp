@@ -38,7 +38,6 @@ SourceStager::SourceStager(const Convolution& conv, const Lattice& lattice, Prod
       product_(product),
       window_(window),
       unit_(a_step_bytes(product)),
-      blocks_(ceil_div(window * conv.in_channels, terms_per_step(product))),
       strided_(conv.src) {
   while (window == 1 && axis_ > 0 && lattice.counts()[axis_] == 1) --axis_;
   strided_.strides[axis_] *= conv.axes[axis_].stride;
@@ -49,9 +48,8 @@ Index SourceStager::scratch_bytes() const {
   return 4 * round_up(((kWindows - 1) * conv_.axes[3].stride + window_) * conv_.in_channels, kLanes);
 }
 
-void SourceStager::stage(char* base, Index first_channel, const Box& outputs, int padding, char* to,
-                         float* scratch) const {
-  const Job job{{first_channel, first_channel + conv_.in_channels}, padding, scratch};
+void SourceStager::stage(char* base, Range channels, const Box& outputs, int padding, char* to, float* scratch) const {
+  const Job job{channels, padding, scratch};
   Extents lines = lattice_.counts();
   const Index length = std::exchange(lines[axis_], 1), used = volume(lattice_.counts()) * unit_;
   for (Index phase = 0; phase < lattice_.input_phases(); ++phase, to += lattice_.phase_pitch()) {
@@ -128,7 +126,8 @@ void SourceStager::copy(const Job& job, char* base, Index count, char* to) const
 
 void SourceStager::pad(const Job& job, char* to, Index bytes) const {
   const UVec words = UVec{} + 0x01010101u * std::uint8_t(job.padding);
-  for (Index block = 0; block < blocks_ && bytes; ++block, to += lattice_.block_pitch())
+  const Index blocks = ceil_div(window_ * job.channels.size(), terms_per_step(product_));
+  for (Index block = 0; block < blocks && bytes; ++block, to += lattice_.block_pitch())
     for (Index at = 0; at < bytes; at += kVecBytes) write(to + at, words);
 }
 

@@ -12,8 +12,8 @@ class SourceStager {
   SourceStager(const Convolution& conv, const Lattice& lattice, Product product, Index window);
 
   Index scratch_bytes() const;
-  // `padding` is the byte that stands for zero.
-  void stage(char* base, Index first_channel, const Box& outputs, int padding, char* to, float* scratch) const;
+  // `channels` start a block of the reduction, which lies at `to`. `padding` is the byte that stands for zero.
+  void stage(char* base, Range channels, const Box& outputs, int padding, char* to, float* scratch) const;
 
  private:
   struct Job {
@@ -30,7 +30,7 @@ class SourceStager {
   const Convolution& conv_;
   const Lattice& lattice_;
   Product product_;
-  Index window_, unit_, blocks_;
+  Index window_, unit_;
   int axis_ = kAxes - 1;  // Along which lines are copied.
   View strided_;          // The inputs of one phase of a line.
 };

@@ -20,13 +20,22 @@ class Grid(NamedTuple):
     splits: int
 
 
-def split_choices(form: Form, target: Target, words: int) -> tuple[int, ...]:
+def split_choices(form: Form, target: Target, words: int, least_words: int = _LEAST_SPLIT_WORDS) -> tuple[int, ...]:
     """Splitting the reduction pays only where a few outputs have long sums."""
     if form.depthwise:
         return (1,)
     sums_bytes = 4 * form.matrices * math.prod(form.outputs) * max(form.out_channels, 16)
-    most = min(words // _LEAST_SPLIT_WORDS, target.threads * _SPLIT_BYTES_PER_THREAD // sums_bytes)
+    most = min(words // least_words, target.threads * _SPLIT_BYTES_PER_THREAD // sums_bytes)
     return tuple(splits for splits in blocking.part_choices(target) if splits == 1 or splits <= most)
+
+
+def all_grids(target: Target, threads: int, splits: tuple[int, ...]) -> list[Grid]:
+    return [
+        Grid(threads // (column_parts * split_count), column_parts, split_count)
+        for split_count in splits
+        for column_parts in blocking.part_choices(target)
+        if threads % (column_parts * split_count) == 0
+    ]
 
 
 def ranked_grids(
@@ -36,12 +45,7 @@ def ranked_grids(
 
     A row's sum has `words` steps. Without a `tile`, each grid gets the one that suits it.
     """
-    grids = [
-        Grid(threads // (column_parts * split_count), column_parts, split_count)
-        for split_count in splits
-        for column_parts in blocking.part_choices(target)
-        if threads % (column_parts * split_count) == 0
-    ]
+    grids = all_grids(target, threads, splits)
     own_rows = {parts: _busiest_rows(form, parts) for parts in {grid.row_parts for grid in grids}}
     return sorted(grids, key=lambda grid: _cost(form, target, words, grid, own_rows[grid.row_parts], tile))
 
