@@ -169,16 +169,17 @@ class Depthwise : public Kernel {
       weights_.pack(tensors, 0, 0, channels_of({vector, vector + 1}), Dot::f32, to, floats(slab));
   }
 
-  // What follows the band in memory, which past an image's end is the next one's start.
+  // What lies a whole band further on in memory. So the bands leave no gaps, also where one image follows another.
   void aim_at_next(Addresses tensors, Index image, Run& run) const {
     const Axis& height = conv_.axes[2];
     const Index steps = ceil_div(conv_.axes[3].output, run_) * vectors_ * height.kernel;  // In each row.
     const auto row = [&](const View& view, Index y) {
       return view.base(tensors, inner({image, 0, y, 0}, view.strides));
     };
-    const Index next_input = std::min(height.reach(run.rows.end - 1, 1).end, height.input);
+    const Index ahead = run.rows.begin + std::min(band_rows_, height.output);
+    const Index next_input = height.reach(ahead - 1, 1).end;
     run.next_src = {row(conv_.src, next_input), height.stride * run.src_row_step, steps};
-    if (fused_) run.next_dst = {row(conv_.dst, run.rows.end), run.dst_row_step, steps};
+    if (fused_) run.next_dst = {row(conv_.dst, ahead), run.dst_row_step, steps};
   }
 
   void run_band(Addresses tensors, const char* weights, Index image, Range rows, Range channels,

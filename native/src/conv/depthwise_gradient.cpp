@@ -161,14 +161,15 @@ class DepthwiseGradient : public Kernel {
     });
   }
 
-  // What follows the band in memory, which past an image's end is the next one's start.
+  // What lies a whole band further on in memory. So the bands leave no gaps, also where one image follows another.
   void aim_at_next(Band& band) const {
     const Axis& height = conv_.axes[2];
     const Index steps = Index(runs_.size()) * vectors_ * height.kernel;  // In each row.
     const Index src_row = conv_.src.byte_strides()[2], dst_row = conv_.dst.byte_strides()[2];
-    const Index next_input = std::min(height.reach(band.rows.end - 1, 1).end, height.input);
+    const Index ahead = band.rows.begin + std::min(band_rows_, height.output);
+    const Index next_input = height.reach(ahead - 1, 1).end;
     band.next_src = {band.src + next_input * src_row, height.stride * src_row, steps};
-    band.next_diff_dst = {band.diff_dst + band.rows.end * dst_row, dst_row, steps};
+    band.next_diff_dst = {band.diff_dst + ahead * dst_row, dst_row, steps};
   }
 
   void finish(Addresses tensors, Range vectors, float* sums) const {
