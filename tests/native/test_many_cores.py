@@ -8,6 +8,7 @@ import pytest
 
 from tests.checks.problems import DRAWS, random_problem
 from tests.native.harness import SUPPORTED_TARGETS, assert_right, sample_choices
+from tunery.native.contraction import direct
 from tunery.native.contraction.direct import Direct
 from tunery.native.contraction.winograd import Winograd
 from tunery.native.kernel import build_kernel
@@ -66,6 +67,16 @@ def test_the_speed_suite_keeps_64_threads_busy(target, shared):
 @pytest.mark.parametrize(("threads", "least"), [(16, 0.8), (64, 0.8), (192, 0.65)])
 def test_defaults_keep_a_large_team_busy(line, threads, least):
     assert least <= busy_share(parse(line)[0], replace(BEST, threads=threads)) <= 1
+
+
+@pytest.mark.parametrize("line", ["--matmul 100x2048:2048x640", "--matmul 200x640:640x256"])
+def test_a_faster_core_finds_blocks_to_take_over(line):
+    (problem,), target = parse(line), replace(BEST, threads=2, hardware=replace(BEST.hardware, l2_bytes=1 << 20))
+    config = {**Direct().default(problem, target), "rows": Direct().space(problem, target)["rows"][-1], "panels": 8}
+    params = direct._params(problem, target, config)
+    panels = problem.weights_shape[1] / (params.tile.vectors * isa_of(target).lanes)
+    assert params.grid.stealing
+    assert problem.src_shape[0] / params.box[0] * panels / params.panels.per_block >= 4 * target.threads
 
 
 def test_balance_shows_the_threads_that_idle():

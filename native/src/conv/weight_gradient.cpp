@@ -1,5 +1,6 @@
 #include "conv/weight_gradient.h"
 
+#include "core/work_queue.h"
 #include "isa/convert.h"
 
 namespace tunery::TUNERY_ISA {
@@ -28,11 +29,12 @@ WeightGradient::WeightGradient(const WeightGradientParams& params, int threads, 
 
 // An unsplit task is finished at once, so its sums are only the thread's own.
 Index WeightGradient::sums_bytes() const {
-  return 4 * (splits() > 1 ? splits() * tasks_ : threads_) * block_panels_ * panel_floats();
+  return round_up(4 * (splits() > 1 ? splits() * tasks_ : threads_) * block_panels_ * panel_floats(), kCacheLine);
 }
 
 Index WeightGradient::scratch_bytes() const {
-  return std::max(threads_ * thread_bytes() + sums_bytes(), bias_ ? bias_->scratch_bytes() : 0);
+  const Index own = threads_ * thread_bytes() + sums_bytes() + WorkQueue::scratch_bytes(threads_);
+  return std::max(own, bias_ ? bias_->scratch_bytes() : 0);
 }
 
 WeightGradient::Task WeightGradient::task(Index index) const {
@@ -64,16 +66,19 @@ void WeightGradient::run(Addresses tensors, const char*, char* scratch) const {
     finish(tensors, some, columns_of({index, index + 1}), sums, scratch + part * thread_bytes());
   };
   // An item is one split of one task.
+  const auto items_of = [&](int part) { return share(split_count * tasks_, threads_, part); };
+  const WorkQueue queue(scratch + threads_ * thread_bytes() + sums_bytes(), threads_, split_count * tasks_ > threads_,
+                        [&](int part) { return items_of(part).size(); });
   parallel(threads_, [&](int part) {
-    const Range items = share(split_count * tasks_, threads_, part);
-    for (Index item = items.begin; item < items.end; ++item) {
+    queue.drain(part, items_of(part).size(), [&](int owner, Index index) {
+      const Index item = items_of(owner).begin + index;
       const Task some = task(item % tasks_);
       float* const sums = all_sums + (split_count > 1 ? item : part) * task_floats;
       accumulate(tensors, some, share(units(), split_count, item / tasks_), sums, scratch + part * thread_bytes());
-      if (split_count > 1) continue;
+      if (split_count > 1) return;
       for (Index panel = 0; panel < some.panels.size(); ++panel)
         finish_panel(some, panel, sums + panel * panel_floats(), part);
-    }
+    });
   });
   // Calls body(task, panel, its sums, part, slice) for each of `slices` of each panel of the first split.
   const auto for_each_panel = [&](Index slices, const auto& body) {

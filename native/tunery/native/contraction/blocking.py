@@ -25,6 +25,8 @@ _INSTRUCTIONS_FOR_A_TEAM = 16_000
 # The whole team wakes anyway, so each further thread needs less to be worth its cache misses.
 _INSTRUCTIONS_PER_THREAD = 2_000
 _INSTRUCTIONS_TO_STEAL = 150_000
+# Shared cores differ in speed by up to a half. With this many items each, the faster can take over enough of them.
+_ITEMS_TO_STEAL_FROM = 8
 # Of one more round, and of one vector that a thread writes and another reads. Both are estimates.
 BARRIER_COST, EXCHANGE_COST = 4_000, 16
 # What starting on a box costs, in rows.
@@ -106,6 +108,11 @@ def grid_params(config: Config, instructions: float) -> ThreadGridParams:
     return ThreadGridParams(
         column_parts=int(config["column_parts"]), splits=int(config.get("splits", 1)), stealing=stealing
     )
+
+
+def stealable_block(most: int, pieces: int, other_blocks: int) -> int:
+    """How many of a thread's `pieces` make a block, if each is an item of work with each of `other_blocks`."""
+    return max(1, min(most, pieces // ceil_div(_ITEMS_TO_STEAL_FROM, other_blocks)))
 
 
 def imbalance(items: int, parts: int) -> float:

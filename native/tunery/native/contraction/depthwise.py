@@ -75,8 +75,9 @@ class Depthwise(ContractionSolver):
             return uneven * (1.05 if column_parts > 1 else 1) * (1.5 if narrow else 1)
 
         grids = sorted((parts for parts in blocking.part_choices(target) if threads % parts == 0), key=idleness)[:2]
+        band = 4 // form.axes[2].stride  # whose inputs stay in L1
         return [
-            self.nearest(problem, target, run=14, rows=8, vectors=16, band=4, threads=threads, column_parts=parts)
+            self.nearest(problem, target, run=14, rows=8, vectors=16, band=band, threads=threads, column_parts=parts)
             for parts in grids
         ]
 

@@ -36,6 +36,7 @@ _ROWS = (12, 24, 48, 72, 108, 144, 216, 324, 480, 960)
 _PANELS = (1, 2, 4, 8, 16, 64)
 _DEPTHS = (64, 128, 192, 256, 512, 1024)  # in words; the last bounds how long a rounding error can grow
 _FEW_ROWS = 16
+_LEAST_STOLEN_ROWS = 24
 _STORED_AS = {"f32": "f32", "split": "bf16", "bf16": "bf16", "bfmmla": "bf16"} | dict.fromkeys(QUAD_DOTS, "u8")
 
 
@@ -178,16 +179,17 @@ def _params(problem: Contraction, target: Target, config: Config) -> DirectParam
     position_bytes = 4 * ceil_div(form.in_channels, ELEMENTS_PER_WORD[dot])
     # Rows that lie a multiple of 1 KiB apart would crowd into a few cache sets.
     crowded = position_bytes % 1024 == 0 and form.axes[-1].kernel == 1 and not form.depthwise
+    box, per_block = _block(target, form, config, row_parts, grid.stealing and threads > 1)
     return DirectParams(
         threads=threads,
         convolution=form.params(slots(problem)),
         attributes=attributes_params(problem, form, integer_sums=dot == "s16" or dot in QUAD_DOTS),
         tile=blocking.tile_params(config, dot),
         grid=grid,
-        box=blocking.box_extent(form.outputs, int(config["rows"]), row_parts, form.matrices),
+        box=box,
         panels=PanelsParams(
             packing=Packing[str(config["packing"])],
-            per_block=int(config["panels"]),
+            per_block=per_block,
             padding_lines=int(config["weights_padding"]),
         ),
         chunk_words=blocking.even_piece(ceil_div(_words(form, dot), grid.splits), int(config["depth"])),
@@ -196,6 +198,24 @@ def _params(problem: Contraction, target: Target, config: Config) -> DirectParam
         staging=StagingParams(padding_lines=int(crowded), unfold=unfold, spread=_spread(problem, form)),
         prefetch=Prefetch[str(config["prefetch"])],
     )
+
+
+def _block(target: Target, form: Form, config: Config, row_parts: int, stealing: bool) -> tuple[list[int], int]:
+    """A box, and how many panels go with it: the config's, or less where that leaves others too little to take over."""
+    rows, panels = int(config["rows"]), int(config["panels"])
+    box = blocking.box_extent(form.outputs, rows, row_parts, form.matrices)
+    if not stealing or config["packing"] == "each_run":  # Whoever takes a block would pack its panels again.
+        return box, panels
+    width = blocking.parse_tile(config["tile"])[1] * isa_of(target).lanes
+    own_panels = ceil_div(ceil_div(form.out_channels, width), int(config["column_parts"]))
+    own_boxes = ceil_div(form.matrices * math.prod(map(ceil_div, form.outputs, box)), row_parts)
+    panels = blocking.stealable_block(panels, own_panels, own_boxes)
+    if 4 * _words(form, str(config["dot"])) * own_panels * width <= target.hardware.l2_bytes * 0.6:
+        own_rows = form.matrices * math.prod(form.outputs) // row_parts
+        fewer = max(blocking.stealable_block(rows, own_rows, ceil_div(own_panels, panels)), _LEAST_STOLEN_ROWS)
+        if fewer < math.prod(box):
+            box = blocking.box_extent(form.outputs, fewer, row_parts, form.matrices)
+    return box, panels
 
 
 @functools.lru_cache(maxsize=64)

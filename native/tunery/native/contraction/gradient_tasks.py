@@ -65,7 +65,9 @@ def task_starts(form: Form, target: Target, rows: int, depth: int, copies: int =
         copied = copies * (width if form.depthwise else ceil_div(int(height), lanes)) + copies * width
         task = (sums * (1 + 0.04 * spills) + _COPY_COST * copied) * ceil_div(depth, splits)
         task += _SPLIT_COST * sums * (splits > 1 or spills)
-        return task * ceil_div(form.groups * channel_blocks * column_blocks * splits, threads)
+        # The faster cores take over tasks of the slower, but no part of one.
+        waiting = 0.15 if threads > 1 else 0
+        return task * (ceil_div(form.groups * channel_blocks * column_blocks * splits, threads) + waiting)
 
     cuts = itertools.product(space["channels"], space["panels"], space["splits"])
     for channels, panels, splits in sorted(cuts, key=cost)[:3]:
