@@ -9,6 +9,7 @@ MISSING_TOOLS := import scikit_build_core.build as backend; print(*backend.get_r
 OLDEST := import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
 	extras = [need for name in ("fleet", "onnx", "torch") for need in project["optional-dependencies"][name]]; \
 	print(*(need.replace(">=", "==") for need in project["dependencies"] + extras), sep="\n")
+EDITABLE := --no-build-isolation --config-settings=build-dir=build/dev --editable
 NATIVE := $(shell find native/src -name '*.cpp' -o -name '*.h')
 
 .PHONY: install demo benchmark-gpu benchmark-server test test-oldest bench lint format clean
@@ -16,16 +17,17 @@ NATIVE := $(shell find native/src -name '*.cpp' -o -name '*.h')
 install: $(VENV)/tunery.stamp
 	@$(BIN)/python -m compileall -q client native proto server store workers
 
-demo: install
+# Unless all kernels have been compiled before, it compiles only those that this processor runs best.
+demo: $(if $(wildcard $(VENV)/tunery.stamp),install,$(VENV)/demo.stamp)
 	$(BIN)/tunery tune examples/small_network.txt --seconds 2
 
 benchmark-gpu: install
-	$(PIP) install --no-build-isolation --config-settings=build-dir=build/dev --editable '.[gpu]'
+	$(PIP) install $(EDITABLE) '.[gpu]'
 	$(BIN)/python -m benchmarks.gpu
 
 # Under 10 minutes once installed, on an idle machine. For example: make benchmark-server BENCH_ARGS=--threads=32
 benchmark-server: install
-	$(PIP) install --no-build-isolation --config-settings=build-dir=build/dev --editable '.[torch]'
+	$(PIP) install $(EDITABLE) '.[torch]'
 	$(BIN)/python -m benchmarks.server $(BENCH_ARGS)
 
 test: install $(VENV)/tools.stamp
@@ -67,11 +69,12 @@ $(VENV)/build.stamp:
 	$(BIN)/python -c '$(MISSING_TOOLS)' | xargs --no-run-if-empty $(PIP) install
 	@touch $@
 
-$(VENV)/tunery.stamp: $(VENV)/build.stamp pyproject.toml native/CMakeLists.txt $(shell find native/src -type f)
-	@echo "Compiling the kernels, which takes a few minutes the first time."
-	$(PIP) install --no-build-isolation --config-settings=build-dir=build/dev --editable .
+$(VENV)/demo.stamp: export TUNERY_BUILDS = host
+$(VENV)/demo.stamp $(VENV)/tunery.stamp: $(VENV)/build.stamp pyproject.toml native/CMakeLists.txt $(NATIVE)
+	$(BIN)/python -m pip --disable-pip-version-check --verbose install --no-deps $(EDITABLE) .
+	$(PIP) install $(EDITABLE) .
 	@touch $@
 
 $(VENV)/tools.stamp: pyproject.toml | $(VENV)/tunery.stamp
-	$(PIP) install --no-build-isolation --config-settings=build-dir=build/dev --editable '.[fleet,lint,test]'
+	$(PIP) install $(EDITABLE) '.[fleet,lint,test]'
 	@touch $@

@@ -1,13 +1,21 @@
-// What comes before planning a kernel for an instruction set. Both are defined in core/cpu.cpp.
+// The kernels are compiled once for each build: portable, avx2 and avx512. A module may leave some out.
 #pragma once
 
+#include <memory>
 #include <string>
+#include <vector>
 
 namespace tunery {
 
-// The build that has the kernels of an instruction set or a family: portable, avx2 or avx512.
-// Throws unless this processor runs them.
-std::string build_of(const std::string& isa);
+class Kernel;
+struct AnyKernelParams;
+using MakeKernel = std::unique_ptr<Kernel>(const AnyKernelParams&);
+
+// The instruction sets of this processor that this module has the kernels of.
+std::vector<std::string> runnable_isas();
+
+// For an instruction set or a family. Throws unless it is runnable.
+MakeKernel* maker_for(const std::string& isa);
 
 // Linux keeps AMX off until a process asks for it. Throws if it refuses.
 void request_amx();

@@ -1,14 +1,6 @@
 #include "core/cpu.h"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <stdexcept>
-#include <system_error>
-
-#include "core/builds.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -86,22 +78,6 @@ bool supports(const std::string& isa) {
 std::vector<std::string> supported_isas() {
   static const std::vector<std::string> isas = find_isas();  // A hypervisor takes microseconds over each CPUID.
   return isas;
-}
-
-std::string build_of(const std::string& isa) {
-  const std::string least = isa == "avx2" ? "avx2_fma" : isa == "avx512" ? "avx512_bf16" : isa;
-  if (isa != "portable" && !supports(least)) throw std::invalid_argument("this processor cannot run " + isa);
-  if (isa.find("avx2") != isa.npos) return "avx2";
-  return isa.find("avx512") == 0 || isa.find("amx") == 0 ? "avx512" : "portable";
-}
-
-void request_amx() {
-  if (!supports("amx")) throw std::invalid_argument("this processor has no AMX");
-#ifdef __x86_64__
-  constexpr int kRequestPermission = 0x1023, kTileData = 18;
-  if (syscall(SYS_arch_prctl, kRequestPermission, kTileData) != 0)
-    throw std::system_error(errno, std::generic_category(), "Linux refuses the use of AMX");
-#endif
 }
 
 const bool kHasBf16Conversion = supports("avx512_bf16");

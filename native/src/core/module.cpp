@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "core/blueprint.h"
-#include "core/cpu.h"
+#include "core/builds.h"
 #include "core/fingerprint.h"
 #include "core/kernel.h"
 #include "core/memory.h"
@@ -111,7 +111,7 @@ PYBIND11_MODULE(_core, module) {
       .def(py::init<std::vector<Fingerprint::Span>>())
       .def("__call__", &Fingerprint::operator());
   module.def("plan", &plan_for_target, py::arg("isa"), py::arg("stages"), py::arg("target_threads") = 1);
-  module.def("supported_isas", &supported_isas);
+  module.def("supported_isas", &runnable_isas);
   module.def("poison_scratch", &poison_scratch);
 #ifdef __clang__
   module.attr("COMPILER") = "clang";

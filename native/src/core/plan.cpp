@@ -12,28 +12,7 @@ namespace py = pybind11;
 
 namespace tunery {
 
-// Each is defined by isa/registry.cpp. No kernel source may have a static initializer that runs code, because all
-// instruction sets are loaded on every machine.
-using MakeKernel = std::unique_ptr<Kernel>(const AnyKernelParams&);
-namespace portable {
-MakeKernel make_any_kernel;
-}
-namespace avx2 {
-MakeKernel make_any_kernel;
-}
-namespace avx512 {
-MakeKernel make_any_kernel;
-}
-
 namespace {
-
-MakeKernel* maker_for(const std::string& isa) {
-  const std::string build = build_of(isa);
-#ifdef __x86_64__
-  if (build != "portable") return build == "avx2" ? avx2::make_any_kernel : avx512::make_any_kernel;
-#endif
-  return portable::make_any_kernel;
-}
 
 [[noreturn]] void throw_outdated(const std::string& name) {
   throw std::invalid_argument("the C++ module was built with another " + name + "; generate its params and rebuild it");

@@ -84,7 +84,7 @@ def local_hardware(max_isa: str | None = None) -> Hardware:
     classes = supported_isas(models=ISAS[_CAPS[cap]].amx == "model")
     isa = next((label for label in reversed(classes) if _classes()[label] in admitted), None)
     if isa is None:
-        raise Error(f"this processor cannot run {cap}")
+        raise Error(f"this processor cannot run {cap}, or TUNERY_BUILDS left its kernels out of this installation")
     kind = _topology().groups(allowed_cpus())[0].kind
     return Hardware("cpu", kind.model, isa, kind.l1_bytes, kind.l2_bytes, kind.l3_bytes)
 
