@@ -9,8 +9,8 @@ namespace {
 
 constexpr Index kRows = 16, kColumns = 128;
 
+// Copies `bytes` of each row, xor `flip`, and pads them to `padded`, which is the end of their last word.
 #ifdef __AVX512F__
-// Copies `bytes` of each row, xor `flip`, and pads them to `padded`.
 void copy_rows(const Block& from, Index rows, Index bytes, Index padded, int flip, char* to, Index pitch) {
   const __m512i bits = _mm512_set1_epi8(char(flip));
   const Index step = from.row_stride * size_of(from.type), last = (bytes - 1) / 64 * 64;
@@ -19,6 +19,25 @@ void copy_rows(const Block& from, Index rows, Index bytes, Index padded, int fli
     for (Index at = 0; at < last; at += 64) write(to + at, read<__m512i>(line + at) ^ bits);
     _mm512_mask_storeu_epi8(to + last, stored, _mm512_maskz_loadu_epi8(present, line + last) ^ bits);
   }
+}
+#else
+void copy_rows(const Block& from, Index rows, Index bytes, Index padded, int flip, char* to, Index pitch) {
+  const Index step = from.row_stride * size_of(from.type);
+  // The last piece of a row overlaps the one before.
+  const auto copy_in = [&](auto piece) {
+    using Piece = decltype(piece);
+    Piece bits;
+    std::memset(&bits, flip, sizeof bits);
+    const Index last = bytes - Index(sizeof piece);
+    for (const char* line = from.data; rows-- > 0; line += step, to += pitch) {
+      if (padded > bytes) write<std::uint32_t>(to + padded - 4, 0x01010101u * flip);
+      for (Index at = 0; at < last; at += sizeof piece) write<Piece>(to + at, read<Piece>(line + at) ^ bits);
+      write<Piece>(to + last, read<Piece>(line + last) ^ bits);
+    }
+  };
+  using Sixteen = std::uint32_t __attribute__((vector_size(16)));
+  if (bytes >= 16) return copy_in(Sixteen{});
+  bytes >= 4 ? copy_in(std::uint32_t{}) : copy_in(std::uint8_t{});
 }
 #endif
 
@@ -112,11 +131,9 @@ void Stager::copy(Addresses tensors, char* base, const Box& box, Range channels,
     const Index padded = columns + (column + columns == channels.size() ? padding : 0);
     if (dot_ == Dot::f32 && !zero_points_)
       return load_block(block, rows, columns, reinterpret_cast<float*>(out), pitch / 4);
-#ifdef __AVX512F__
     const bool stored_as_needed = dot_ == Dot::u8s8 || (holds_bf16(dot_) && block.type == DType::bf16);
     if (stored_as_needed && block.column_stride == 1)
       return copy_rows(block, rows, columns * element, padded * element, shift(), out, pitch);
-#endif
     alignas(64) float values[kRows * kColumns], offsets[kColumns];
     // Pieces leave room for the padding after the last one.
     for (Index first = 0, width; first < columns; first += width) {

@@ -1,4 +1,4 @@
-// Stores one row of a tile. On AVX-512, narrow types are packed across vectors, so that a row takes one or two stores.
+// Stores one row of a tile. On x86, narrow types are packed across vectors, so that a row takes one or two stores.
 #pragma once
 
 #include "isa/convert.h"
@@ -27,6 +27,21 @@ TUNERY_INLINE void store_row(char* to, const Vec (&row)[V], int last_lanes) {
       _mm512_mask_storeu_epi16(to + v * kLanes * 2, mask, halves);
     }
     return;
+  }
+#elif defined(__AVX2__)
+  if constexpr (size_of(T) == 1 && V <= 3) {
+    if (last_lanes == kLanes) {
+      __m256i whole[3];
+      TUNERY_UNROLL for (int v = 0; v < V; ++v) whole[v] = __m256i(round_to_int(min(broadcast(255), row[v])));
+      const __m256i low = _mm256_packs_epi32(whole[0], whole[V > 1]);
+      const __m256i high = V > 2 ? _mm256_packs_epi32(whole[V - 1], whole[V - 1]) : low;
+      const __m256i mixed = T == DType::u8 ? _mm256_packus_epi16(low, high) : _mm256_packs_epi16(low, high);
+      const __m128i front = _mm256_castsi256_si128(mixed), back = _mm256_extracti128_si256(mixed, 1);
+      const __m128i bytes[2] = {_mm_unpacklo_epi32(front, back), _mm_unpackhi_epi32(front, back)};
+      std::memcpy(to, &bytes[0], std::min(V, 2) * kLanes);
+      if (V > 2) std::memcpy(to + 2 * kLanes, &bytes[1], kLanes);
+      return;
+    }
   }
 #endif
   TUNERY_UNROLL for (int v = 0; v < V - 1; ++v) store<T>(to + v * kLanes * size_of(T), row[v]);
