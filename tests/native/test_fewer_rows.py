@@ -18,6 +18,7 @@ LAYERS = [
     "--dt=bf16 mb64ic64oc40",
     "mb32ic200oc1",
     "--dt=f32:s4:f32 --attr-scales=wei:3:f16:1x32 --src-dyn-quant-group-size=32 mb130ic96oc70",
+    "--dt=f32:s8:f32 --attr-scales=wei:per_oc --src-dyn-quant-group-size=64 mb40ic64oc40",
 ]
 
 

@@ -87,6 +87,14 @@ void stage(const SourceRow row, bool dequantized, char* to, Index pitch) {
 
 }  // namespace
 
+float quantize_row(const float* values, Index depth, char* to) {
+  const float range = largest_magnitude(values, depth), factor = kLargestByte / std::max(range, kLeastRange);
+  for_each_vector(depth, [&](Index at, auto lanes) {
+    store_lanes<std::uint8_t>(to + at, round_to_int(load(values + at, lanes) * factor) + kUnsignedZero, lanes);
+  });
+  return range / kLargestByte;
+}
+
 void stage_row(const SourceRow& row, Product product, char* to, Index pitch) {
   if (is_float(product)) return stage<float>(row, product == Product::widened, to, pitch);
   product == Product::s16 ? stage<std::int16_t>(row, false, to, pitch) : stage<std::int8_t>(row, false, to, pitch);

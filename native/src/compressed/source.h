@@ -35,4 +35,8 @@ struct SourceRow {
 // Writes one row's records, `pitch` bytes apart, and quantizes it on the way if it has a `src_group`.
 void stage_row(const SourceRow& row, Product product, char* to, Index pitch);
 
+// Quantizes a row as one group, into bytes that stand for zero at kUnsignedZero. Returns its scale.
+constexpr int kUnsignedZero = 128;
+float quantize_row(const float* values, Index depth, char* to);
+
 }  // namespace tunery::TUNERY_ISA::compressed

@@ -38,11 +38,29 @@ Epilogue::Epilogue(const Convolution& conv, const AttributesParams& attributes)
   if (raw_) dst_.type = DType::f32;  // The bits of s32 sums pass through unchanged.
   for (const PostOpParams& post_op : attributes.post_ops)
     post_ops_.push_back({post_op.step, std::optional<View>(post_op.operand)});
+  recognize_opening();
   recognize_short_chain();
 }
 
+void Epilogue::recognize_opening() {
+  const auto take = [&](Combine combine, bool by_row, Index channel_stride) -> const View* {
+    if (opening_.steps == Index(post_ops_.size())) return nullptr;
+    const PostOp& step = post_ops_[opening_.steps];
+    if (!step.operand || step.combine != combine) return nullptr;
+    const View& view = *step.operand;
+    const bool fits = view.type == DType::f32 && !view.block && view.channel_stride == channel_stride &&
+                      view.strides == Extents{by_row ? view.strides[0] : 0};
+    opening_.steps += fits;
+    return fits ? &view : nullptr;
+  };
+  opening_.factor = take(Combine::mul, true, 0);
+  opening_.term = opening_.factor ? take(Combine::add, false, 1) : nullptr;
+  opening_.floor = take(Combine::max, false, 0);
+  opening_.ceiling = take(Combine::min, false, 0);
+}
+
 void Epilogue::recognize_short_chain() {
-  auto step = post_ops_.begin();
+  auto step = post_ops_.begin() + opening_.steps;
   if (step != post_ops_.end() && step->operand && (step->combine == Combine::add || step->combine == Combine::sum)) {
     const View& view = *step->operand;
     if (step->zero_point == 0 && view.type == dst_.type && view.channels_adjacent() && view.strides == dst_.strides &&
@@ -90,7 +108,7 @@ Epilogue::Columns Epilogue::prepare(Addresses tensors, Range channels, float* sc
 }
 
 bool Epilogue::fits_in_registers(Dot dot) const {
-  return short_chain_ && can_store(dot, dst_.type) && (is_integer(dot) || (!dst_scales_ && !dst_zero_points_));
+  return is_short() && can_store(dot, dst_.type) && (is_integer(dot) || (!dst_scales_ && !dst_zero_points_));
 }
 
 Output Epilogue::to_dst(Addresses tensors, Index entry, const Box& box, const Columns& columns, Index channel) const {
@@ -114,14 +132,19 @@ Output Epilogue::to_scratch(float* values) const { return {reinterpret_cast<char
 void Epilogue::finish(Addresses tensors, Index entry, const Box& box, Range channels, const Columns& columns,
                       float* values, const Extents& extent, Index width, float* spare) const {
   const Extents pitches = dense_strides(extent, width);
+  Columns left = columns;
+  if (opening_.steps) {
+    run_opening(tensors, entry, box, channels, columns, values, pitches);
+    left.scale = left.bias = nullptr;
+  }
   if (short_chain_ && !raw_)  // Its arithmetic would alter the bits of integers.
-    return finish_short_chain(to_dst(tensors, entry, box, columns, channels.begin), box, channels.size(), values,
-                              pitches);
+    return finish_short_chain(to_dst(tensors, entry, box, left, channels.begin), box, channels.size(), values, pitches);
   const Index count = volume(extent) * width, first = channels.begin - columns.first;
-  if (columns.bias)
+  if (left.bias)
     scale_and_shift(values, count, width, channels.size(), columns.scale ? columns.scale + first : nullptr,
                     columns.bias + first);
-  for (const PostOp& step : post_ops_) {
+  for (Index number = opening_.steps; number < Index(post_ops_.size()); ++number) {
+    const PostOp& step = post_ops_[number];
     if (step.activation) {
       apply_activation(*step.activation, values, count);
       continue;
@@ -138,6 +161,31 @@ void Epilogue::finish(Addresses tensors, Index entry, const Box& box, Range chan
   char* const base = dst_.base(tensors, conv_.batch_offset(entry, dst_.batch_strides));
   store_box(values, pitches, dst_, base, box, channels);
   if (channels.end == conv_.groups * conv_.out_channels) clear_block_padding(dst_, base, box, channels.end);
+}
+
+void Epilogue::run_opening(Addresses tensors, Index entry, const Box& box, Range channels, const Columns& columns,
+                           float* values, const Extents& pitches) const {
+  const auto data = [&](const View* view) {
+    return view ? floats(view->base(tensors, conv_.batch_offset(entry, view->batch_strides))) : nullptr;
+  };
+  const float *const factors = data(opening_.factor), *const terms = data(opening_.term);
+  const Vec floor = broadcast(opening_.floor ? *data(opening_.floor) : -kInfinity);
+  const Vec ceiling = broadcast(opening_.ceiling ? *data(opening_.ceiling) : kInfinity);
+  // Adding -0 changes nothing. Only this way does a bound that is NaN reach the result, as it must.
+  const Vec nothing = (floor != floor) | (ceiling != ceiling) ? floor + ceiling : broadcast(-0.f);
+  const Index first = channels.begin - columns.first, factor_stride = factors ? opening_.factor->strides[0] : 0;
+  const Index rows = box.count[0], first_row = box.begin[0], row_pitch = pitches[0], width = pitches[3];
+  for_each_vector(channels.size(), [&](Index column, auto lanes) {
+    const Vec scale = columns.scale ? load(columns.scale + first + column) : broadcast(1);
+    const Vec bias = nothing + (columns.bias ? load(columns.bias + first + column) : nothing);
+    const Vec term = terms ? load(terms + channels.begin + column, lanes) : nothing;
+    for (Index row = 0; row < rows; ++row) {
+      const Vec factor = broadcast(factors ? factors[(first_row + row) * factor_stride] : 1);
+      float* at = values + row * row_pitch + column;
+      for (const float* const end = at + row_pitch; at < end; at += width)
+        write(at, min(ceiling, max(floor, fma(fma(read<Vec>(at), scale, bias), factor, term))));
+    }
+  });
 }
 
 void Epilogue::finish_short_chain(const Output& output, const Box& box, Index columns, const float* values,

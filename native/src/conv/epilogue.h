@@ -20,7 +20,7 @@ class Epilogue {
   Columns prepare(Addresses tensors, Range channels, float* scratch) const;
 
   // Whether an Output can say all of it, which `to_dst` then does, and whether the microkernel can run that.
-  bool is_short() const { return short_chain_; }
+  bool is_short() const { return short_chain_ && !opening_.steps; }
   bool fits_in_registers(Dot dot) const;
   // Whether integer sums go to dst as they are. `values` then hold their bits.
   bool is_raw() const { return raw_; }
@@ -37,7 +37,17 @@ class Epilogue {
     std::optional<View> operand;
   };
 
+  // The first post-ops of quantized layers, which take one pass together: a factor for each row with a term for each
+  // column, and then a floor and a ceiling.
+  struct Opening {
+    Index steps = 0;
+    const View *factor = nullptr, *term = nullptr, *floor = nullptr, *ceiling = nullptr;
+  };
+
+  void recognize_opening();
   void recognize_short_chain();
+  void run_opening(Addresses tensors, Index entry, const Box& box, Range channels, const Columns& columns,
+                   float* values, const Extents& pitches) const;
   void finish_short_chain(const Output& output, const Box& box, Index columns, const float* values,
                           const Extents& pitches) const;
 
@@ -46,7 +56,9 @@ class Epilogue {
   bool raw_;
   std::optional<Coefficients> src_scale_, weights_scales_, bias_, dst_scales_, dst_zero_points_;
   std::vector<PostOp> post_ops_;
-  // A short chain is at most one addend that is laid out like dst, then at most a relu or clip, into adjacent channels.
+  Opening opening_;
+  // Whether the rest is at most one addend that is laid out like dst, then at most a relu or clip, into adjacent
+  // channels.
   bool short_chain_ = false;
   float least_ = -kInfinity, most_ = kInfinity;
   const PostOp* addend_ = nullptr;

@@ -20,6 +20,7 @@
 #include "params/norm.h"
 #include "params/pointwise.h"
 #include "params/pool.h"
+#include "params/quantized_rows.h"
 #include "params/reduction.h"
 #include "params/softmax.h"
 #include "params/winograd.h"
@@ -53,6 +54,7 @@ struct AnyKernelParams {
       LrnParams,
       PointwiseParams,
       PoolParams,
+      QuantizedRowsParams,
       ReductionParams,
       SoftmaxRowsParams,
       SoftmaxColumnsParams,
@@ -87,6 +89,7 @@ constexpr const char* kKernelParamsNames =
     "LrnParams "
     "PointwiseParams "
     "PoolParams "
+    "QuantizedRowsParams "
     "ReductionParams "
     "SoftmaxRowsParams "
     "SoftmaxColumnsParams "

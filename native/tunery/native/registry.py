@@ -14,6 +14,7 @@ from tunery.native.contraction.depthwise_gradient import DepthwiseGradient
 from tunery.native.contraction.direct import Direct
 from tunery.native.contraction.direct_gradient import DirectGradient
 from tunery.native.contraction.few_columns import FewColumns
+from tunery.native.contraction.quantized_rows import AmxQuantizedRows, QuantizedRows
 from tunery.native.contraction.winograd import Winograd, WinogradGradient
 from tunery.native.gpu.eltwise import GpuEltwise
 from tunery.native.gpu.gemm import GpuGemm, GpuImplicitGemm
@@ -132,7 +133,7 @@ def _applies(solver: Solver[Any], problem: Problem, target: Target) -> bool:
 register(Direct(), Depthwise(), DirectGradient(), Winograd(), WinogradGradient())
 register(DepthwiseGradient(), FewColumns())
 register(Amx(), AmxGradient(), AmxWinograd())
-register(Compressed())
+register(Compressed(), QuantizedRows(), AmxQuantizedRows())
 
 # Solvers that stream memory.
 register(eltwise.EltwiseSolver(), pointwise.EltwiseChainSolver())

@@ -81,10 +81,10 @@ class Contraction(Problem):
 
     @property
     def packed_inputs(self) -> tuple[str, ...]:
-        """Integer weights that stand for floating-point ones take their scales and zero points with them."""
+        """Weights take their zero points with them, and their scales too if they stand for floating-point ones."""
         if self.weights_layout != ANY:
             return ()
-        names = ("weights", "weights_scales", "weights_zero_points") if self.converts_weights else ("weights",)
+        names = ("weights", *["weights_scales"] * self.converts_weights, "weights_zero_points")
         return tuple(name for name in names if name in self.inputs)
 
     @property
