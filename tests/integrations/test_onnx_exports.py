@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import tunery
-from tests.integrations.onnx_models import MICROSOFT, assert_agrees, floats, integers, model, node, onnx, reference
+from tests.integrations.onnx_models import MICROSOFT, assert_agrees, floats, model, node, onnx, reference
 from tunery.graph.sizes import shape_at
 from tunery.readers.onnx.model import infer
 
@@ -116,64 +115,3 @@ def test_a_split_projection_with_a_rotary_embedding(sessions, native):
     ours, theirs = sessions(model(nodes, inputs, "rotated y", w=(16, 32), **indices))
     assert_agrees(ours, theirs, x=floats(2, 5, 16), cos=floats(5, 8), sin=floats(5, 8))
     assert native == [["ip", "ip", "rotary"]]
-
-
-@pytest.mark.parametrize("bits", [4, 8])
-@pytest.mark.parametrize("zero_points", ["-", "zero"])
-def test_weights_in_blocks(bits, zero_points, sessions, native):
-    product = node("MatMulNBits", f"x w scales {zero_points}", "y", K=96, N=24, bits=bits, block_size=32, **MICROSOFT)
-    weights = {"w": integers("u1", 0, 256, 24, 3, 4 * bits), "zero": integers("u1", 0, 256, 24, -(-3 * bits // 8))}
-    assert_agrees(*sessions(model([product], {"x": ["n", 96]}, scales=(24, 3), **weights)), x=floats(5, 96))
-    assert native == [["ip"]]
-
-
-def test_dequantized_weights_stay_integers(tmp_path, untuned, native):
-    nodes = [node("DequantizeLinear", "w scales", "matrix", axis=0), node("Gemm", "x matrix", "y", transB=1)]
-    w, scales, x = integers("i1", -128, 128, 24, 64), floats(24), floats(5, 64)
-    onnx.save(model(nodes, {"x": [5, 64]}, w=w, scales=scales), tmp_path / "model.onnx")
-    assert [problem.weights_type for problem in tunery.read(tmp_path / "model.onnx")] == ["s8"]
-    (y,) = tunery.InferenceSession(tmp_path / "model.onnx", **untuned).run(None, {"x": x})
-    np.testing.assert_allclose(y, x @ (w * scales[:, None]).T, rtol=1e-4, atol=1e-2)
-    assert native == [["ip"]]
-
-
-_DYNAMIC = node("DynamicQuantizeLinear", "x", "bytes step offset")
-
-
-@pytest.mark.parametrize(("dtype", "depth", "columns"), [("i1", 64, ()), ("u1", 64, (24,)), ("i1", 40, (24,))])
-@pytest.mark.parametrize(
-    "nodes",
-    [
-        [
-            _DYNAMIC,
-            node("MatMulInteger", "bytes w offset zero", "sums"),
-            node("Cast", "sums", "a", to=1),
-            node("Mul", "step scales", "both"),
-            node("Mul", "a both", "y"),
-        ],
-        [_DYNAMIC, node("MatMulIntegerToFloat", "bytes w step scales offset zero", "y", **MICROSOFT)],
-        [node("DynamicQuantizeMatMul", "x w scales zero", "y", **MICROSOFT)],
-    ],
-)
-def test_dynamic_int8_is_no_further_from_floats(nodes, dtype, depth, columns, sessions, native):
-    w, zero, scales = integers(dtype, 0, 60, depth, 24), integers(dtype, 20, 40, *columns), floats(*columns)
-    ours, theirs = sessions(model(nodes, {"x": ["n", depth]}, w=w, zero=zero, scales=scales))
-    x = floats(50, depth)
-    exact = x @ ((w.astype("f4") - zero) * scales)
-    assert np.linalg.norm(ours.run(None, {"x": x})[0] - exact) <= np.linalg.norm(theirs.run(None, {"x": x})[0] - exact)
-    assert native == [["ip"]]
-
-
-def test_static_int8_stays_with_onnx_runtime_and_is_not_read_as_floats(tmp_path, sessions, native):
-    nodes = [
-        node("QuantizeLinear", "x step", "bytes"),
-        node("DequantizeLinear", "bytes step", "rounded"),
-        node("DequantizeLinear", "w step", "matrix"),
-        node("MatMul", "rounded matrix", "y"),
-    ]
-    proto = model(nodes, {"x": [4, 32]}, w=integers("i1", -60, 60, 32, 8), step=np.float32(0.02))
-    assert_agrees(*sessions(proto), x=floats(4, 32))
-    onnx.save(proto, tmp_path / "model.onnx")
-    workload = tunery.read(tmp_path / "model.onnx")
-    assert not native and not workload
-    assert "MatMul: it is quantized" in [entry.reason for entry in workload.skipped]

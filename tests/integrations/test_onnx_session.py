@@ -190,7 +190,7 @@ def test_a_session_never_mixes_in_the_weights_of_a_later_file(layers, path, untu
 
 
 def test_reading_a_model_gives_what_its_session_asks_for(path, untuned, native):
-    asked = set(tunery.InferenceSession(path, **untuned)._compiled.tuned.answers)
+    asked = set(tunery.InferenceSession(path, **untuned)._compiled.usual.tuned.answers)
     assert len(asked) == 6
     for dimensions in ({}, {"batch": 1}, {"batch": 1, "length": (4, 99)}):
         assert set(tunery.read(path, dimensions=dimensions)) == asked
@@ -203,7 +203,7 @@ def test_a_range_covers_the_sizes_of_a_first_call(tmp_path, untuned, native, cap
     assert [problem.batch for problem in workload] == [1, 2, 4, 6]
     session = tunery.InferenceSession(path, **untuned)
     session.run(None, {"x": floats(4, 3, 8, 8)})
-    assert list(session._compiled.tuned.answers) == [workload[2]]
+    assert list(session._compiled.usual.tuned.answers) == [workload[2]]
     assert run(["describe", str(path), "--dim", "batch=6..1"]) == 1
     assert "greatest size of batch" in capsys.readouterr().err
 
@@ -212,7 +212,7 @@ def test_a_session_tunes_what_it_misses(tmp_path, native):
     proto = model([node("MatMul", "x w", "y")], {"x": [4, 32]}, w=(32, 32))
     with tunery.Client(threads=1) as client:
         session = tunery.InferenceSession(proto.SerializeToString(), client=client, seconds=0.1, progress=False)
-    assert [answer.match for answer in session._compiled.tuned.answers.values()] == ["exact"]
+    assert [answer.match for answer in session._compiled.usual.tuned.answers.values()] == ["exact"]
     assert_agrees(session, reference(proto), x=floats(4, 32))
 
 
@@ -235,6 +235,6 @@ def test_pytorch_is_not_loaded(tmp_path, untuned):
 import sys, numpy, tunery
 session = tunery.InferenceSession("wide.onnx", client=tunery.Client(bundle={str(untuned["client"].bundle)!r}))
 session.run(None, {{"x": numpy.ones((64, 512), "f4")}})
-assert session._compiled.tuned and "torch" not in sys.modules
+assert session._compiled.usual.tuned and "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)

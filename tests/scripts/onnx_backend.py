@@ -8,6 +8,7 @@ ways: as it is, with any gain counted as enough, and then also with all inputs b
 
 import argparse
 import contextlib
+import functools
 import re
 import sys
 import tempfile
@@ -102,21 +103,21 @@ def main():
         tunery.write_bundle([], Path(folder) / "empty.json")
         client = tunery.Client(bundle=Path(folder) / "empty.json", threads=1)
     counts = {way: Counter() for way in WAYS}
-    for case, model, inputs, outputs in cases(pattern):
-        feed = dict(zip((value.name for value in inputs_of(model)), inputs, strict=False))
-        for way in WAYS:
-            variant = with_weights(model, inputs) if way == WAYS[2] else model
-            if failure(lambda data: onnxruntime.InferenceSession(data, settings), variant, feed, outputs, case):
-                break
-            forced = mock.patch.object(Pipeline, "pays", return_value=True)
-            spy = mock.patch.object(Program, "run", autospec=True, side_effect=Program.run)
-            with contextlib.nullcontext() if way == WAYS[0] else forced, spy as ran:
-                fault = failure(
-                    lambda data: tunery.InferenceSession(data, settings, client=client), variant, feed, outputs, case
-                )
-            counts[way].update(theirs=1, ours=not fault, native=ran.called)
-            if fault:
-                print(f"{case.name} ({way}): {fault}", flush=True)
+    forced = mock.patch.object(Pipeline, "pays", lambda *_: True)
+    with mock.patch.object(Program, "run", autospec=True, side_effect=Program.run) as ran:
+        for case, model, inputs, outputs in cases(pattern):
+            feed = dict(zip((value.name for value in inputs_of(model)), inputs, strict=False))
+            check = functools.partial(failure, feed=feed, expected=outputs, case=case)
+            for way in WAYS:
+                model = with_weights(model, inputs) if way == WAYS[2] else model
+                if way != WAYS[1] and check(lambda data: onnxruntime.InferenceSession(data, settings), model):
+                    break
+                ran.reset_mock()
+                with contextlib.nullcontext() if way == WAYS[0] else forced:
+                    fault = check(lambda data: tunery.InferenceSession(data, settings, client=client), model)
+                counts[way].update(theirs=1, ours=not fault, native=ran.called)
+                if fault:
+                    print(f"{case.name} ({way}): {fault}", flush=True)
     for way, count in counts.items():
         print(f"{way}: ONNX Runtime passes {count['theirs']}, we {count['ours']}; {count['native']} reach our kernels")
     return any(count["ours"] != count["theirs"] for count in counts.values())

@@ -10,7 +10,7 @@ from tunery.graph.layers import Form, Layer
 from tunery.graph.nodes import Graph, Node
 from tunery.graph.sizes import Shape, product
 from tunery.graph.views import Buffer, View, canonical
-from tunery.primitives.dtypes import FLOAT_TYPES
+from tunery.primitives.dtypes import FLOAT_TYPES, INT8_TYPES
 from tunery.primitives.errors import Unsupported
 from tunery.primitives.layouts import PLAIN
 from tunery.primitives.movement import Reorder
@@ -46,12 +46,12 @@ class Builder:
         self._positions = {node: position for position, node in enumerate(graph.nodes)}
         self._converted: dict[tuple[Node | View, str], Buffer] = {}
 
-    def type_of(self, *nodes: Node) -> str:
-        """Their one element type. Raises Unsupported unless kernels can read them."""
+    def type_of(self, *nodes: Node, integers: bool = False) -> str:
+        """Their one element type. Raises Unsupported unless kernels can read them. `integers` admits s8 and u8."""
         for node in nodes:
             if not node.type:
                 raise Unsupported("a tensor is not dense and on the CPU, or its shape is not known beforehand")
-            if node.type not in FLOAT_TYPES or node.type != nodes[0].type:
+            if node.type not in FLOAT_TYPES + INT8_TYPES * integers or node.type != nodes[0].type:
                 raise Unsupported(f"its tensors must all be of one supported floating-point type, not {node.type}")
             if 0 in node.shape or not 0 < len(node.shape) <= MAX_RANK:
                 raise Unsupported(f"a tensor is empty, or has no axes or more than {MAX_RANK}")

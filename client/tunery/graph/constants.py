@@ -80,3 +80,8 @@ def _flat_f32(array: Array) -> Array:
 
 def _slice(array: Array, axis: int, start: int, count: int) -> Array:
     return array[(slice(None),) * axis + (slice(start, start + count),)]
+
+
+def signed(integers: Array) -> Array:
+    """Unsigned bytes are lowered by 128, as their zero points must then be too."""
+    return np.asarray(integers ^ np.uint8(128)).view(np.int8) if integers.dtype == np.uint8 else integers

@@ -41,7 +41,7 @@ def _follow_view(builder: Builder, node: Node) -> None:
         raise Unsupported("it rearranges what the framework computes")
     if not node.type or not 0 < len(node.shape) <= MAX_RANK:
         raise Unsupported(f"its shape is not known beforehand, or has no axes or more than {MAX_RANK}")
-    builder.type_of(source, node)
+    builder.type_of(source, node, integers=True)
     view = builder.view(source)
     seen = view.permuted(node.op.axes) if isinstance(node.op, ops.Permute) else builder.reshaped(view, node.shape)
     builder.define(node, seen, builder.open_layers.get(source) if seen.buffer is view.buffer else None)

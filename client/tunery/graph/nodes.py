@@ -51,11 +51,15 @@ def number(value: float) -> Node:
 
 @dataclass
 class Graph:
-    """Each node comes after those that it reads. `example` has sizes at which the model runs."""
+    """Each node comes after those that it reads. `example` has sizes at which the model runs.
+
+    A cache that grows in place has strides of its own, which not every framework's caller may be handed.
+    """
 
     nodes: Sequence[Node]
     outputs: Sequence[Node]
     example: Values
+    may_grow_caches: bool = True
 
     def readers(self) -> dict[Node, list[Node | None]]:
         """Of every node that matters. None stands for the model's caller, or for the node's own effects."""

@@ -101,14 +101,49 @@ class MatMul(Op):
 
 @dataclass(frozen=True)
 class Dequantize(Op):
-    """(values - zero points) * scales, of the constants (values, scales, zero points), for a MatMul's right factor.
+    """(values - zero points) * scales, of the constants (values, scales, zero points), for a product's weights.
 
-    All have two axes, and each size of the last two divides that of the values. These are s8 or u8, one to an element
+    All have one rank, and each size of the last two divides that of the values. These are s8 or u8, one to an element
     whatever their `bits`. With a `src_group`, the product may round its left factor to int8 in groups of that many.
     """
 
     bits: int = 8
     src_group: int = 0
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Each of a tensor's integers stands for (integer - zero_point) * scale. The scale is positive."""
+
+    scale: float
+    zero_point: int
+
+
+@dataclass(frozen=True)
+class Quantize(Op):
+    """To the nearest integers of the node's type."""
+
+    encoding: Encoding
+
+
+@dataclass(frozen=True)
+class Rescale(Op):
+    """From integers to the floats that they stand for."""
+
+    encoding: Encoding
+
+
+@dataclass(frozen=True)
+class IntegerProduct(Op):
+    """Of (integers, a Dequantize, bias, integers to add). The steps from `bounds` on follow it in their order."""
+
+    product: Conv | MatMul
+    outputs_axis: int  # of the weights
+    src: Encoding
+    bounds: tuple[float, float] | None = None
+    addend: Encoding | None = None  # only with a `dst`
+    relu: bool = False
+    dst: Encoding | None = None
 
 
 @dataclass(frozen=True)
@@ -200,3 +235,8 @@ class Function(Op):
     """Of each element. It has no kernel, but may be part of a pattern that has."""
 
     name: str  # "erf", "sqrt", "rsqrt", "reciprocal", "is_nan", or "where" of (condition, if true, if false)
+
+
+def only_picks(op: Op) -> bool:
+    """Whether each element of the result is one of the source's, and the same one under any rising function of them."""
+    return isinstance(op, Reshape | Permute) or (isinstance(op, Pool) and op.algorithm == "max")

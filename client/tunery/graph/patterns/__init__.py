@@ -5,7 +5,7 @@ between stay in the graph for whoever else reads them, and are dropped if nobody
 """
 
 from tunery.graph.nodes import Graph
-from tunery.graph.patterns import activations, attention, norms, products
+from tunery.graph.patterns import activations, attention, integers, norms, products
 from tunery.graph.patterns.matching import Recognizer
 
 _RECOGNIZERS: tuple[Recognizer, ...] = (
@@ -16,6 +16,9 @@ _RECOGNIZERS: tuple[Recognizer, ...] = (
     products.batched_product,
     products.batched_transpose,
     products.split_projection,
+    integers.integer_product,
+    integers.residual,
+    integers.same_integers,
     attention.spelled_out,
     attention.grouped_heads,
     attention.rotary,
@@ -28,4 +31,5 @@ def recognize(graph: Graph) -> None:
         if node.type and node in readers and not node.constant:
             for recognizer in _RECOGNIZERS:
                 node.op, node.inputs = recognizer(node, readers) or (node.op, node.inputs)
-            attention.mark_caches(node, readers)
+            if graph.may_grow_caches:
+                attention.mark_caches(node, readers)

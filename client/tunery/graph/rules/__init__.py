@@ -10,11 +10,14 @@ from tunery.graph import ops
 from tunery.graph.builder import Builder
 from tunery.graph.layers import Layer
 from tunery.graph.nodes import Node
-from tunery.graph.rules import attention, elementwise, norms, products, reductions
+from tunery.graph.rules import attention, elementwise, integers, norms, products, reductions
 
 RULES: dict[type[ops.Op], Callable[[Builder, Node, Any], Layer]] = {
     ops.Conv: products.convolution,
     ops.MatMul: products.matmul,
+    ops.IntegerProduct: integers.product,
+    ops.Quantize: integers.quantize,
+    ops.Rescale: integers.rescale,
     ops.Attention: attention.attention,
     ops.Rotary: attention.rotary,
     ops.Append: attention.append,

@@ -11,7 +11,7 @@ from tunery.graph.layers import Form, Layer
 from tunery.graph.nodes import Node
 from tunery.graph.rules.common import image_layout, result
 from tunery.graph.rules.compressed import linear_weights
-from tunery.graph.sizes import product
+from tunery.graph.sizes import Size, product
 from tunery.primitives.conv import Conv, Deconv
 from tunery.primitives.layouts import CHANNELS_LAST, PLAIN
 from tunery.primitives.matmul import InnerProduct, Matmul
@@ -25,22 +25,26 @@ def convolution(builder: Builder, node: Node, op: ops.Conv) -> Layer:
     dtype, layout = builder.type_of(src, node.input(1), node), image_layout(builder, src)
     if op.transposed:
         weights = Constant(_outputs_first, (weights, op.groups))
-    form = Form.of(
+    algorithm = "auto" if builder.settings.winograd else "direct"
+    fields = {"algorithm": algorithm, "src_type": dtype, "bias_type": "f32" if bias else None}
+    form = convolution_form(node, op, layout).changed(**fields)
+    return builder.add(form, result(node, CHANNELS_LAST), src=builder.buffer(src, layout), weights=weights, bias=bias)
+
+
+def convolution_form(node: Node, op: ops.Conv, src_layout: str) -> Form:
+    batch, channels, *extents = node.input().shape
+    return Form.of(
         Deconv if op.transposed else Conv,
-        batch=src.shape[0],
-        in_channels=src.shape[1],
+        batch=batch,
+        in_channels=channels,
         out_channels=node.shape[1],
         groups=op.groups,
-        input=src.shape[2:],
+        input=tuple(extents),
         **vars(op.window),
-        algorithm="auto" if builder.settings.winograd else "direct",
-        src_type=dtype,
-        bias_type="f32" if bias else None,
-        src_layout=layout,
+        src_layout=src_layout,
         dst_layout=CHANNELS_LAST,
         post_ops=(),
     )
-    return builder.add(form, result(node, CHANNELS_LAST), src=builder.buffer(src, layout), weights=weights, bias=bias)
 
 
 def _outputs_first(weights: Array, groups: int) -> Array:
@@ -53,16 +57,19 @@ def matmul(builder: Builder, node: Node, op: ops.MatMul) -> Layer:
     dtype = builder.type_of(left, right, node)
     common = {"src_type": dtype, "bias_type": "f32" if bias else None, "dst_layout": PLAIN, "post_ops": ()}
     if right.constant and len(right.shape) == 2:
-        rows, (depth, columns) = product(left.shape[:-1]), right.shape
-        weights = linear_weights(builder, node, right)
-        form = Form.of(InnerProduct, batch=rows, in_channels=depth, out_channels=columns, src_layout=PLAIN, **common)
-        form = replace(form, rows="batch").changed(**weights.fields)
-        form = form.tuned_at(*({"batch": count} for count in _TUNED_ROWS))
-        src = builder.buffer(left, PLAIN)
-        return builder.add(form, result(node, PLAIN, (rows, columns)), src=src, bias=bias, **weights.constants)
+        weights, columns = linear_weights(builder, node, right), right.shape[1]
+        form = linear_form(left, right.shape[0], columns).changed(**common, **weights.fields)
+        src, dst = builder.buffer(left, PLAIN), result(node, PLAIN, (form.fields["batch"], columns))
+        return builder.add(form, dst, src=src, bias=bias, **weights.constants)
     a, b = (builder.broadcast(factor, len(node.shape)) for factor in (left, right))
     form = Form.of(
         Matmul, src_shape=a.shape, weights_shape=b.shape, src_layout=a.layout, weights_layout=b.layout, **common
     )
     bias = bias and Constant(np.reshape, (bias, (1,) * (len(node.shape) - 1) + (-1,)))
     return builder.add(form, result(node, PLAIN), src=a.buffer, weights=b.buffer, bias=bias)
+
+
+def linear_form(src: Node, depth: Size, columns: Size) -> Form:
+    sizes = {"batch": product(src.shape[:-1]), "in_channels": depth, "out_channels": columns}
+    form = replace(Form.of(InnerProduct, **sizes, src_layout=PLAIN, dst_layout=PLAIN), rows="batch")
+    return form.tuned_at(*({"batch": count} for count in _TUNED_ROWS))

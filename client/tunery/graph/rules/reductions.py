@@ -33,7 +33,7 @@ def reduction(builder: Builder, node: Node, op: ops.Reduce) -> Layer:
 
 def _add_pool(builder: Builder, node: Node, shape: Shape, **window: Any) -> Layer:
     src = node.input()
-    dtype, layout = builder.type_of(src, node), image_layout(builder, src)
+    dtype, layout = builder.type_of(src, node, integers=window["algorithm"] == "max"), image_layout(builder, src)
     batch, channels, *extents = src.shape
     form = Form.of(Pool, batch=batch, channels=channels, input=tuple(extents), src_type=dtype, layout=layout, **window)
     return builder.add(form, result(node, layout, shape), src=builder.buffer(src, layout))

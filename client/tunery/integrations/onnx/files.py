@@ -16,7 +16,7 @@ from tunery.graph.constants import Array
 from tunery.primitives.errors import Error, InvalidProblem
 from tunery.readers.collector import one_line
 from tunery.readers.onnx.loading import LARGE, outline
-from tunery.readers.onnx.protos import bodies
+from tunery.readers.onnx.protos import bodies, may_be_zero_points
 
 _PLAIN = {
     getattr(onnx.TensorProto, name)
@@ -66,6 +66,8 @@ class ModelFiles:
         self.proto = found.proto
         self._places = {name: (self._content, *span) for name, span in found.spans.items()}
         self._others: dict[str, _File] = {}
+        self._in_use: weakref.WeakValueDictionary[str, Array] = weakref.WeakValueDictionary()
+        self.token = object()  # stands for the weights, without keeping the files open
 
     def open_external(self) -> None:
         """Raises InvalidProblem for data that is missing, or is not in the model's folder."""
@@ -76,7 +78,7 @@ class ModelFiles:
                 length, wanted = self._places[tensor.name][2], _nbytes(tensor)
                 if wanted not in (None, length):
                     raise self._damaged(tensor, f"have {length} bytes, not the {wanted} of their shape")
-                if length <= LARGE:
+                if length <= LARGE or may_be_zero_points(tensor):
                     _embed(tensor, self.data(tensor.name))
         for tensor in _inner_tensors(self.proto.graph):
             if tensor.data_location == tensor.EXTERNAL:
@@ -93,10 +95,13 @@ class ModelFiles:
         )
 
     def array(self, tensor: Any) -> Array:
-        if tensor.data_location == tensor.EXTERNAL and is_plain(tensor):
+        """It must not be changed: while a large one is in use, all callers get the same."""
+        if tensor.data_location != tensor.EXTERNAL or not is_plain(tensor):
+            return np.asarray(numpy_helper.to_array(self.embedded(tensor)))
+        if (array := self._in_use.get(tensor.name)) is None:
             dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
-            return np.reshape(self.data(tensor.name).view(dtype), tuple(tensor.dims))
-        return np.asarray(numpy_helper.to_array(self.embedded(tensor)))
+            array = self._in_use[tensor.name] = self.data(tensor.name).view(dtype).reshape(tuple(tensor.dims))
+        return array
 
     def embedded(self, tensor: Any) -> Any:
         """A copy that has its data."""

@@ -15,16 +15,30 @@ from tunery.graph.nodes import Node
 from tunery.graph.schedule import Region, Schedule
 from tunery.graph.sizes import Size, Values, product, shape_at, size_at
 from tunery.graph.views import Buffer, View
-from tunery.integrations.onnx.steps import Action, Arrays, Key, Native, Run, Step, Stretch, ToBuffer, ToTensor, laid_out
+from tunery.integrations.onnx.steps import (
+    Action,
+    Arrays,
+    Check,
+    Key,
+    Native,
+    Run,
+    Step,
+    Stretch,
+    ToBuffer,
+    ToTensor,
+    laid_out,
+)
 from tunery.integrations.onnx.submodels import Submodels
 from tunery.native.machine import isa_of, local_target
 from tunery.native.program import Program
 from tunery.primitives.matmul import InnerProduct
+from tunery.primitives.movement import Reorder
 from tunery.primitives.problem import Problem
 from tunery.runtime.answers import BYTES_PER_MICROSECOND, estimated_microseconds
 
 # Operators that are worth waking ONNX Runtime's threads for, by a part of their names.
 _HEAVY = re.compile("Attention|Conv|Einsum|FT|Gemm|Grid|GRU|If|Loop|LSTM|MatMul|Pool|Resize|RNN|Roi|Scan|Upsample")
+_LOOKUPS = ("EmbedLayerNormalization", "Gather", "GatherBlockQuantized")
 _MANY_ELEMENTS = 1 << 20
 
 # Rough costs, for telling where ONNX Runtime alone is faster.
@@ -32,6 +46,7 @@ _SHARE_SAVED = 0.2
 _STEP_MICROSECONDS = 15
 _WAKING_MICROSECONDS = 100
 _TRANSPOSING_COST = 8  # times that of streaming the bytes
+_CONVERTING_COST = 2  # likewise, with the operator on floats that ONNX Runtime would have run on the integers
 
 
 @dataclass(frozen=True)
@@ -78,6 +93,9 @@ class Pipeline:
         self._outputs: dict[str, bool] = {}
         memories: set[Buffer | Node] = set()
         for node in lowered.graph.outputs:
+            if node.origin in submodels.model.conditions:
+                self._add_check(node)
+                continue
             memory = lowered.views[node].buffer if node in lowered.views else node
             self._outputs[self._tensor(node)] = memory in memories or memory not in self._writers
             memories.add(memory)
@@ -101,7 +119,7 @@ class Pipeline:
             if isinstance(step, Native | Stretch):
                 is_heavy = isinstance(step, Stretch) and self._is_heavy(step)
                 cost += _WAKING_MICROSECONDS if is_heavy else _STEP_MICROSECONDS
-            else:
+            elif not isinstance(step, Check):
                 cost += _TRANSPOSING_COST * size_at(_transposed_bytes(step), values) / BYTES_PER_MICROSECOND
         return sum(saved[layer.form] for layer in self._lowered.layers) > cost
 
@@ -122,10 +140,12 @@ class Pipeline:
         return elements > _MANY_ELEMENTS or any(not node.type or _HEAVY.search(node.label) for node in working)
 
     def _share_saved(self, problem: Problem) -> float:
-        """Without VNNI, our products of quantized rows are slower than ONNX Runtime's."""
-        is_int8 = isinstance(problem, InnerProduct) and problem.src_quantization_group and not self._quantizes
-        if is_int8 and "u8s8" not in isa_of(local_target()).dots:
+        """Without VNNI, our products of rows that are quantized in blocks are slower than ONNX Runtime's."""
+        in_blocks = isinstance(problem, InnerProduct) and 0 < problem.src_quantization_group < problem.reduction
+        if in_blocks and not self._quantizes and "u8s8" not in isa_of(local_target()).dots:
             return -_SHARE_SAVED
+        if isinstance(problem, Reorder) and problem.scales:
+            return -_CONVERTING_COST
         return _SHARE_SAVED if problem.flops else 0
 
     def _add_region(self, region: Region) -> None:
@@ -139,9 +159,24 @@ class Pipeline:
         if nodes:
             inside = set(nodes)
             needs = dict.fromkeys(each for node in nodes for each in node.needs)
-            stretch = Stretch(nodes, [self._tensor(each) for each in needs if each not in inside and not each.constant])
+            tables = self._tables(nodes)
+            reads = [each for each in needs if each not in inside and (not each.constant or each in tables)]
+            stretch = Stretch(nodes, list(map(self._tensor, reads)))
             self._writers |= dict.fromkeys(nodes, stretch)
             self.steps.append(stretch)
+
+    def _tables(self, nodes: list[Node]) -> set[Node]:
+        """Weights that are only looked up. They are fed like inputs, since ONNX Runtime would copy its own."""
+        if any(_HEAVY.search(node.label) for node in nodes):
+            return set()
+        looked_up = (each for node in nodes if node.label in _LOOKUPS for each in node.needs)
+        return {each for each in looked_up if self._submodels.is_large_array(each.origin)}
+
+    def _add_check(self, condition: Node) -> None:
+        """As early as it can be made."""
+        writer = self._writers.get(condition)
+        position = self.steps.index(writer) + 1 if isinstance(writer, Stretch) else 0
+        self.steps.insert(position, Check(self._tensor(condition)))
 
     def _tensor(self, node: Node) -> str:
         """Sees to it that the next step finds the node's array."""

@@ -16,7 +16,7 @@ from tunery.graph.sizes import shape_at
 from tunery.integrations.onnx.compiled import CompiledModel
 from tunery.integrations.onnx.files import ModelFiles
 from tunery.integrations.onnx.session import InferenceSession
-from tunery.integrations.onnx.steps import Action, Native, Run, Stretch
+from tunery.integrations.onnx.steps import Action, Check, Native, Run, Stretch, Surprise
 from tunery.integrations.onnx.submodels import CPU, FAILURES
 from tunery.primitives import checks
 from tunery.primitives.errors import Error
@@ -51,13 +51,13 @@ def measure(path: str | os.PathLike[str], feed: Mapping[str, Any], options: Opti
 
 def _clocked(compiled: CompiledModel, feed: Mapping[str, Any], profile: Profile) -> bool:
     """Returns whether the pipeline serves these inputs."""
-    prepared = compiled.is_plain(feed) and compiled.prepared(feed)
-    if not prepared or not compiled.tuned:
+    if not (served := compiled.is_plain(feed) and compiled.serving(feed)):
         return False
-    answers, values = compiled.tuned.answers, prepared.values
+    variant, prepared = served
+    answers, values = variant.tuned.answers if variant.tuned else {}, prepared.values
 
     def around(number: int, action: Action, run: Run) -> None:
-        step, run.seconds = compiled.pipeline.steps[number], []
+        step, run.seconds = variant.pipeline.steps[number], []
         start = time.perf_counter()
         action(run)
         seconds = time.perf_counter() - start
@@ -70,10 +70,13 @@ def _clocked(compiled: CompiledModel, feed: Mapping[str, Any], profile: Profile)
             largest = max(step.nodes, key=lambda node: (bool(node.label), math.prod(shape_at(node.shape, values))))
             op = largest.label + "+" * (len(step.nodes) > 1)
             profile.record(one_line(largest.name), op, None, _ONNX_RUNTIME, seconds)
-        else:
+        elif not isinstance(step, Check):
             profile.record(f"between tunery and {_ONNX_RUNTIME}", "layout", None, "NumPy", seconds)
 
-    prepared.run(feed, None, around)
+    try:
+        prepared.run(feed, None, around)
+    except Surprise:
+        return False
     return True
 
 

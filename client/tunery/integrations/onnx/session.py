@@ -47,7 +47,7 @@ class InferenceSession:
         self._compiled = _compile(source, self._settings, parsed, is_ours, has_settings=sess_options is not None)
         self._alone: Any = None
         if self._compiled:
-            self._compiled.start_early()
+            self._compiled.usual.start_early()
         else:
             self._alone = onnxruntime.InferenceSession(source, sess_options, providers, provider_options, **theirs)
 

@@ -31,7 +31,7 @@ Action: TypeAlias = Callable[[Run], None]
 
 
 class Surprise(Exception):
-    """ONNX Runtime gave a result another shape than inference did."""
+    """A run is not as the lowered model takes for granted, so ONNX Runtime must do it alone."""
 
 
 @dataclass(eq=False)
@@ -82,6 +82,24 @@ class Stretch:
 
 
 @dataclass(eq=False)
+class Check:
+    """Of one of the model's conditions."""
+
+    name: str
+
+    @property
+    def reads(self) -> Sequence[Key]:
+        return [self.name]
+
+    def at(self, values: Values, programs: Iterator[Program]) -> Action:
+        def act(run: Run) -> None:
+            if not run.arrays[self.name].all():
+                raise Surprise
+
+        return act
+
+
+@dataclass(eq=False)
 class ToBuffer:
     name: str
     buffer: Buffer
@@ -118,7 +136,7 @@ class ToTensor:
         return act
 
 
-Step: TypeAlias = Native | Stretch | ToBuffer | ToTensor
+Step: TypeAlias = Native | Stretch | Check | ToBuffer | ToTensor
 
 
 def laid_out(array: Array, order: Sequence[int]) -> Array:

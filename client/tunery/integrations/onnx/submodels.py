@@ -47,7 +47,14 @@ class Submodels:
         return self.part([], [name], threaded=False).run(None, {})[0]  # type: ignore[no-any-return]
 
     def identity(self, node: Node) -> Hashable:
-        return node.origin.identity(self.identity) if isinstance(node.origin, Constant) else (self._token, node.origin)
+        """Variants of a model share its weights, but what they compute from them may depend on their sizes."""
+        if isinstance(name := node.origin, Constant):
+            return name.identity(self.identity)
+        return self._files.token if name in self.model.weights else self._token, name
+
+    def is_large_array(self, name: str) -> bool:
+        tensor = self.model.weights.get(name)
+        return tensor is not None and tensor.data_location == tensor.EXTERNAL and is_plain(tensor)
 
     def part(self, inputs: Collection[str], outputs: Sequence[str], threaded: bool) -> Any:
         """A session that computes the outputs from the inputs and constants. Its threads sleep when they are idle."""
@@ -113,13 +120,15 @@ class Submodels:
 
     def _open(self, proto: Any, options: Any) -> Any:
         """ONNX Runtime copies the weights that it is handed, so ours are freed on return."""
-        values = dict(self._hand_over(proto.graph.initializer))
+        values = dict(self._hand_over(proto.graph))
         options.add_external_initializers(list(values), list(values.values()))
         return onnxruntime.InferenceSession(proto.SerializeToString(), options, [CPU], enable_fallback=0)
 
-    def _hand_over(self, tensors: Iterable[Any]) -> Iterable[tuple[str, Any]]:
-        for tensor in tensors:
-            if tensor.data_location == tensor.EXTERNAL and is_plain(tensor):
+    def _hand_over(self, graph: Any) -> Iterable[tuple[str, Any]]:
+        """ONNX Runtime drops a weight that nothing reads, and would then refuse its value."""
+        read = {name for operator in graph.node for name in names_read(operator)}
+        for tensor in graph.initializer:
+            if tensor.data_location == tensor.EXTERNAL and is_plain(tensor) and tensor.name in read:
                 yield tensor.name, onnxruntime.OrtValue.ortvalue_from_numpy(self._files.array(tensor))
                 del tensor.external_data[:]
                 tensor.external_data.add(key="location", value="handed-over")

@@ -10,6 +10,7 @@ import onnx.inliner
 from google.protobuf.message import DecodeError
 
 from tunery.primitives.errors import InvalidProblem
+from tunery.readers.onnx.protos import may_be_zero_points
 
 Content = bytes | mmap.mmap
 
@@ -69,7 +70,9 @@ def _add_initializer(tensor: Any, content: Content, field: _Field, spans: dict[s
         return
     _merge_all_but(tensor, data[0].number, content, field.payload, field.end)
     _decode_names(tensor)
-    if tensor.data_location != tensor.EXTERNAL:
+    if may_be_zero_points(tensor):
+        tensor.MergeFromString(content[data[0].start : data[0].end])
+    elif tensor.data_location != tensor.EXTERNAL:
         tensor.data_location = tensor.EXTERNAL
         spans[tensor.name] = data[0].payload, data[0].end - data[0].payload
 

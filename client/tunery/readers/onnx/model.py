@@ -7,7 +7,7 @@ inferred one at a time, and those with small results are evaluated. Large weight
 import contextlib
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,10 @@ from tunery.graph.sizes import Shape, Size, is_static, shape_at
 from tunery.primitives.errors import Unsupported
 from tunery.readers.onnx.assumptions import Assumptions
 from tunery.readers.onnx.dimensions import Dimensions, declared_shape
-from tunery.readers.onnx.fused import FUSED, Spelling
-from tunery.readers.onnx.protos import STANDARD, Operator, attributes, kind, names_read
+from tunery.readers.onnx.protos import STANDARD, Operator, attributes, kind, may_be_zero_points, names_read
 from tunery.readers.onnx.shapes import EXTENSIONS, RULES, Site
+from tunery.readers.onnx.spellings import SPELLINGS
+from tunery.readers.onnx.spellings.spelling import Spelling
 from tunery.readers.onnx.values import VALUES
 
 _TYPES = {
@@ -48,7 +49,9 @@ class Model:
         self.inputs = [value.name for value in graph.input if value.name not in self.weights]
         self.outputs = [value.name for value in graph.output]
         self.opset: int = next((each.version for each in proto.opset_import if each.domain in STANDARD), 0)
+        self.conditions: dict[str, None] = {}  # tensors that must be all true for the `operators` to be the model's
         self._believed = believed
+        self._spelled: dict[Hashable, str] = {}
         self._declared = {value.name: value.type for value in (*graph.value_info, *graph.output, *graph.input)}
         self._types: dict[str, Any] = {name: self._declared[name] for name in self.inputs}
         self._shapes: dict[str, Shape] = {}
@@ -107,6 +110,20 @@ class Model:
             raise Unsupported("a parameter of the operator is computed at run time")
         return list(self._arrays[name].ravel().tolist())
 
+    def is_zero(self, name: str) -> bool:
+        """Whether these zero points are known to be 0. Those in another file count as 0 until they are read."""
+        if self.has_value(name):
+            return not self._arrays[name].any()
+        tensor = self.weights.get(name)
+        if name in self.producers:
+            operator = self.operators[self.producers[name]]
+            if kind(operator) in ("Cast", "Identity"):
+                return self.is_zero(operator.input[0])
+            tensor = attributes(operator).get("value") if kind(operator) == "Constant" else None
+        if tensor is None or not may_be_zero_points(tensor):
+            return False
+        return tensor.data_location == tensor.EXTERNAL or not numpy_helper.to_array(tensor).any()
+
     def site(self, operator: Operator) -> Site:
         return Site(operator, attributes(operator), self.shape, self.array, self.assumptions)
 
@@ -119,10 +136,12 @@ class Model:
         self._types[name], self._shapes[name] = helper.make_tensor_type_proto(element, dimensions), shape
 
     def _spelled_out(self, operator: Operator) -> list[Operator]:
-        if kind(operator) in FUSED and self.opset >= 11:
+        if kind(operator) in SPELLINGS and self.opset >= 11:
             with contextlib.suppress(Exception):
-                spelling = Spelling(self.site(operator), self.element(operator.input[0]))
-                return spelling.finish(FUSED[kind(operator)](spelling))
+                spelling = Spelling(self.site(operator), self.element, self._spelled)
+                operators = spelling.finish(SPELLINGS[kind(operator)](spelling))
+                self.conditions |= dict.fromkeys(spelling.conditions)
+                return operators
         return [operator]
 
     def _visit(self, operator: Operator) -> None:

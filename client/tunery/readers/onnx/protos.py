@@ -10,6 +10,8 @@ Operator = Any  # ONNX calls it a node
 STANDARD = ("", "ai.onnx")
 MICROSOFT = "com.microsoft"
 
+_MOST_CHANNELS = 1 << 20
+
 
 def kind(operator: Operator) -> str:
     """The operator's name, after its domain unless that is the standard one."""
@@ -18,6 +20,11 @@ def kind(operator: Operator) -> str:
 
 def attributes(operator: Operator) -> dict[str, Any]:
     return {attribute.name: helper.get_attribute_value(attribute) for attribute in operator.attribute}
+
+
+def may_be_zero_points(tensor: Any) -> bool:
+    """Of signed weights. These are read with the graph, since they decide which kernels can run a layer."""
+    return tensor.data_type == tensor.INT8 and len(tensor.dims) == 1 and tensor.dims[0] <= _MOST_CHANNELS
 
 
 def bodies(operator: Operator) -> Iterator[Any]:

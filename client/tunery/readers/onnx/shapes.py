@@ -270,6 +270,8 @@ RULES: dict[str, Callable[[Site], list[Shape]]] = {
 EXTENSIONS: dict[str, tuple[Callable[[Site], list[Shape]], tuple[int | None, ...]]] = {
     **dict.fromkeys(("LayerNormalization", "SimplifiedLayerNormalization"), (_same, (0,))),
     **{f"{MICROSOFT}.{name}": (_same, (0,)) for name in ("Gelu", "FastGelu", "QuickGelu", "RotaryEmbedding")},
+    f"{MICROSOFT}.QuantizeLinear": (_same, (2,)),
+    f"{MICROSOFT}.DequantizeLinear": (_same, (1,)),
     f"{MICROSOFT}.EmbedLayerNormalization": (_embedding, (2, None, 2)),
     f"{MICROSOFT}.Attention": (_attention, (0, 0)),
     f"{MICROSOFT}.GroupQueryAttention": (_grouped_attention, (0, 0, 0)),

@@ -12,6 +12,7 @@ from tunery.readers.onnx.calls import Call
 from tunery.readers.onnx.model import Model
 from tunery.readers.onnx.operators import OPERATORS
 from tunery.readers.onnx.protos import STANDARD, Operator, attributes, bodies, kind, names_read
+from tunery.readers.onnx.quantized import kept_unsigned
 
 _FREE = ("Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 _RANDOM = ("Bernoulli", "Dropout", "Multinomial", "Random")  # how their names begin
@@ -22,7 +23,6 @@ def translate(model: Model, outputs: Sequence[str], example: Values) -> Graph:
     """A node's origin is the name of its tensor. One that holds symbolic sizes is an input: sizes alone decide it."""
     nodes: dict[str, Node] = {}
     order: list[Node] = []
-    dequantized: set[Node] = set()  # what reads one must not be taken for an operator on floats
 
     def add(name: str, node: Node) -> None:
         node.origin, node.name = name, node.name or name
@@ -44,26 +44,19 @@ def translate(model: Model, outputs: Sequence[str], example: Values) -> Graph:
                 add(name, Node(ops.Input(), name=operator.name, constant=model.has_value(name)))
             else:
                 add(name, Node(ops.Opaque(), name=operator.name, needs=needs, constant=is_fixed))
-        is_product = kind(operator) in ("MatMul", "Gemm")
-        is_quantized = any(
-            node in dequantized and not (is_product and position == 1 and isinstance(node.op, ops.Dequantize))
-            for position, node in enumerate(needs)
-        )
-        if operator.op_type == "DequantizeLinear" or (is_quantized and kind(operator) in (*_FREE, "Transpose", "Cast")):
-            dequantized.update(nodes[name] for name in results)
         for position, name in enumerate(operator.output):
             if name and isinstance(nodes[name].op, ops.Opaque):
                 nodes[name].label = "" if position or kind(operator) in _FREE else operator.op_type
-                if is_quantized:
-                    nodes[name].op = ops.Opaque("it is quantized")
-                elif kind(operator) in OPERATORS and (position == 0 or kind(operator) == "Split"):
+                if kind(operator) in OPERATORS and (position == 0 or kind(operator) == "Split"):
                     _interpret(model, operator, nodes, nodes[name], order)
             order += [nodes[name]] if name else []
-    return Graph(order, [nodes[name] for name in dict.fromkeys(outputs) if name in nodes], example)
+    wanted = [nodes[name] for name in dict.fromkeys(outputs) if name in nodes]
+    return Graph(order, wanted, example, may_grow_caches=False)
 
 
 def _is_pure(operator: Operator) -> bool:
-    is_known = operator.domain in STANDARD and not kind(operator).startswith(_RANDOM)
+    is_known = kind(operator) in OPERATORS or operator.domain in STANDARD
+    is_known &= not kind(operator).startswith(_RANDOM)
     return is_known and all(_is_pure(inner) for body in bodies(operator) for inner in body.node)
 
 
@@ -72,6 +65,6 @@ def _interpret(model: Model, operator: Operator, nodes: dict[str, Node], node: N
         for name in filter(None, (*operator.input, node.origin)):
             model.shape(name)
         call = Call(model, operator, attributes(operator), nodes, node, order.append)
-        node.op, node.inputs = OPERATORS[kind(operator)](call)
+        node.op, node.inputs = kept_unsigned(call, OPERATORS[kind(operator)](call))
     except _MALFORMED as error:
         node.op = ops.Opaque(str(error) if isinstance(error, InvalidProblem) else "the operator is malformed")
