@@ -8,7 +8,7 @@ namespace tunery::TUNERY_ISA {
 
 struct PairLoop {
   static constexpr Dot kDot = Dot::u8s8;
-  static constexpr bool kFinishesInRegisters = false;
+  static constexpr bool kFinishesInRegisters = kLanes == 8;
   static constexpr int most_rows(int vectors) { return std::min(max_rows(vectors), (kRegisters - 3) / vectors - 1); }
 
   template <int R, int V>

@@ -46,7 +46,7 @@ TUNERY_INLINE Vec broadcast_word(const char* from) { return Vec(broadcast_int(re
 template <Dot D>
 struct WordLoop {
   static constexpr Dot kDot = D;
-  static constexpr bool kFinishesInRegisters = D == Dot::f32 || (kLanes == 16 && (D == Dot::bf16 || D == Dot::u8s8));
+  static constexpr bool kFinishesInRegisters = D == Dot::f32 || D == Dot::bf16 || D == Dot::u8s8;
 
   static constexpr int most_rows(int vectors) {
     if (D == Dot::split) return kRegisters / 8;  // Splitting takes twice the registers for the operands.
