@@ -16,11 +16,7 @@ def _snippets(page):
     return ["\n" * text.count("\n", 0, block.start(2)) + block[2] for block in _BLOCK.finditer(text) if not block[1]]
 
 
-# testing.md shows pieces of test files rather than programs.
-_WITH_PROGRAMS = [page for page in PAGES if _snippets(page) and page.name != "testing.md"]
-
-
-@pytest.mark.parametrize("page", _WITH_PROGRAMS, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", filter(_snippets, PAGES), ids=lambda page: page.name)
 def test_snippets_run_in_order(page, tmp_path, monkeypatch):
     for library in set(re.findall(r"^import (torch|onnx)\b", "\n".join(_snippets(page)), re.MULTILINE)):
         pytest.importorskip(library)

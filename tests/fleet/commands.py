@@ -1,6 +1,8 @@
 """Servers and workers as the processes that an operator starts."""
 
+import contextlib
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -63,3 +65,16 @@ def user_of(server):
     user = User(server.address)
     wait_for(lambda: user.ListJobs.future(ListJobsRequest()).code() == grpc.StatusCode.OK, "the server")
     return user
+
+
+def run_script(script, directory):
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    with (directory / "output").open("w") as output:
+        shell = subprocess.Popen(
+            ["bash", "-c", script], cwd=directory, env=environment, stdout=output, stderr=output, process_group=0
+        )
+    try:
+        return shell.wait(240), (directory / "output").read_text()
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(shell.pid, signal.SIGKILL)

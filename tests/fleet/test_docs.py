@@ -1,10 +1,6 @@
-import contextlib
 import json
 import os
 import re
-import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -35,7 +31,7 @@ def test_the_grpc_example_tunes_a_problem(start_server, tmp_path, capsys):
 
 @pytest.mark.skipif(not os.sched_getaffinity(0) >= {0, 1}, reason="the page's worker takes cores 0 and 1")
 def test_the_fleet_pages_commands_work_in_order(postgresql, rabbitmq, tmp_path):
-    server, worker, *rest = re.findall(r"```sh\n(.*?)```", FLEET, re.DOTALL)
+    server, worker, *rest = re.findall(r"(?<!-->\n)```sh\n(.*?)```", FLEET, re.DOTALL)
     wait = "until TUNERY_TOKEN=$(cat ops.token) tunery workers | grep idle; do sleep 0.5; done"
     stop = "kill %2; wait %2; kill %1; wait %1"
     script = "\n".join(["set -e", server, worker, wait, *rest, stop])
@@ -50,22 +46,9 @@ def test_the_fleet_pages_commands_work_in_order(postgresql, rabbitmq, tmp_path):
         for pattern, replacement in on_loopback.items():
             script = re.sub(pattern, replacement, script)
         assert "example.com" not in script
-        status, output = run_script(script, tmp_path)
+        status, output = commands.run_script(script, tmp_path)
     assert status == 0, output
     assert 'tunery_lookups_total{match="exact"} 1' in output and "nothing is stale" in output
     assert len(json.loads((tmp_path / "winners.json").read_text())["answers"]) == 1
     tokens = [path.read_text().strip() for path in tmp_path.glob("*.token")]
     assert not [secret for secret in (*tokens, postgresql.PASSWORD, rabbitmq.PASSWORD) if secret in output]
-
-
-def run_script(script, directory):
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    with (directory / "output").open("w") as output:
-        shell = subprocess.Popen(
-            ["bash", "-c", script], cwd=directory, env=environment, stdout=output, stderr=output, process_group=0
-        )
-    try:
-        return shell.wait(240), (directory / "output").read_text()
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(shell.pid, signal.SIGKILL)
