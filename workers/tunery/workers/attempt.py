@@ -30,7 +30,8 @@ class Attempt:
         self._link, self._lease, self._heartbeat_seconds = link, lease, heartbeat_seconds
         self.revoked = False  # the task is cancelled, finished or with another worker
         self._unsent: list[results_pb2.Trial] = []
-        self._sent, self._next_report = 0, time.monotonic() + _REPORT_SECONDS
+        self._sent = 0
+        self._plan_report()
         self._ended = threading.Event()
 
     def __enter__(self) -> Self:
@@ -43,12 +44,11 @@ class Attempt:
     def report(self, trial: Trial) -> None:
         """While the server is away, trials wait here and tuning goes on."""
         self._unsent.append(wire.trial_to_proto(trial))
-        if (start := time.monotonic()) >= self._next_report:
-            with contextlib.suppress(Unreachable):
+        if time.monotonic() >= self._next_report:
+            with self._storing(), contextlib.suppress(Unreachable):
                 stub = self._link.stub
                 self._taken(self._link.call_once(stub.ReportTrials, self._batch(), lambda: None, _REPORT_DEADLINE))
-            pause = (time.monotonic() - start) / _REPORTING_SHARE
-            self._next_report = time.monotonic() + min(max(_REPORT_SECONDS, pause), _LONGEST_REPORT_SECONDS)
+            self._plan_report()
 
     def finish(self, checkpoint: Callable[[], None], **outcome: Any) -> bool:
         """Sends the remaining trials with one of FinishTaskRequest's outcomes. False if the task was no longer ours."""
@@ -57,7 +57,18 @@ class Attempt:
         request = dispatch_pb2.FinishTaskRequest(
             lease=self._lease, first_sequence=self._sent, trials=self._unsent, **outcome
         )
-        return bool(self._link.call(self._link.stub.FinishTask, request, checkpoint).accepted)
+        with self._storing():
+            return bool(self._link.call(self._link.stub.FinishTask, request, checkpoint).accepted)
+
+    @contextlib.contextmanager
+    def _storing(self) -> Iterator[None]:
+        start = time.monotonic()
+        yield
+        self._link.storing_seconds = time.monotonic() - start
+
+    def _plan_report(self) -> None:
+        pause = self._link.storing_seconds / _REPORTING_SHARE
+        self._next_report = time.monotonic() + min(max(_REPORT_SECONDS, pause), _LONGEST_REPORT_SECONDS)
 
     def _batch(self) -> dispatch_pb2.ReportTrialsRequest:
         trials = self._unsent[:_MAX_BATCH]

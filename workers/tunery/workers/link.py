@@ -50,6 +50,7 @@ class Link:
         self._channel = endpoint.open()
         self.stub = stub(self._channel)
         self._warned_at: float | None = None  # of the present outage
+        self.storing_seconds = 0.0  # how long the server took over the last trials, of whichever task
 
     def close(self) -> None:
         self._channel.close()
