@@ -5,6 +5,7 @@ machine. report.py turns the output into a table and a chart.
 """
 
 import argparse
+import math
 import os
 import re
 import statistics
@@ -40,7 +41,7 @@ def build_peer(prefix: Path | None) -> Path:
 
 
 def time_peer(binary: Path, case: suite.Case, threads: int) -> float:
-    """oneDNN has two primitives for a fully-connected layer, and gets the faster."""
+    """oneDNN has two primitives for a fully-connected layer, and gets the faster. Infinite if it has none."""
     time.sleep(0.03)  # until tunery's threads have stopped spinning
     environment = dict(os.environ, OMP_NUM_THREADS=str(threads), OMP_PROC_BIND="true")
     microseconds = []
@@ -61,6 +62,8 @@ def time_call(run: Callable[[], None], seconds: float) -> float:
 
 
 def compare(client: tunery.Client, binary: Path, case: suite.Case, seconds: float) -> str:
+    if math.isinf(time_peer(binary, case, 1)):
+        return f"{case.group:17} {case.name:48} oneDNN cannot run it on this processor"
     (problem,) = tunery.parse(case.line)
     (answer,) = client.tune(problem, seconds=seconds).wait()
     kernel, checker = client.kernel(problem), Checker(problem, seed=1)

@@ -147,6 +147,8 @@ int main(int argc, char** argv) try {
   const auto micros = sample(op, args, queue, 0.1);
   std::printf("%.3f %s\n", micros[micros.size() / 2], pd.impl_info_str());
 } catch (const std::exception& failure) {
+  const auto* refusal = dynamic_cast<const error*>(&failure);
+  if (refusal && refusal->status == dnnl_unimplemented) return std::puts("inf none") < 0;
   std::fprintf(stderr, "time_primitive: %s\n", failure.what());
   return 1;
 }
