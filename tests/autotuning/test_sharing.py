@@ -78,7 +78,7 @@ def test_a_winner_is_in_lookups_bundles_and_the_dashboard(start_server, tmp_path
         answer = double.answer(x)
         assert list(client.results()) == [answer] == [client.lookup(answer.problem)]
         assert (list(client.workers()), client.retune_stale().status.total) == ([], 0)
-        with pytest.raises(tunery.Refused, match="only a program that calls it can tune"):
+        with pytest.raises(tunery.Refused, match="no worker has a package that offers"):
             client.tune(answer.problem)
     tunery.write_bundle([answer], tmp_path / "bundle.json")
     assert doubling(tunery.Client(bundle=tmp_path / "bundle.json")).answer(x) == answer
@@ -130,7 +130,7 @@ def test_the_scope_tune_reaches_users_kernels_and_no_other_task(address, tmp_pat
     peers.User(address).tune(matmul())
     lease = peers.Worker(address).claim().lease
     reader, tuner = (tokens.create(tmp_path / "tunery.db", scope, [scope]) for scope in ("read", "tune"))
-    with peers.refused("PERMISSION_DENIED", "lacks the scope 'tune'"):
+    with peers.refused("PERMISSION_DENIED", "lacks the scope 'tune or worker'"):
         claim(address, reader)
     assert claim(address, tuner).HasField("assignment")
     with peers.refused("INVALID_ARGUMENT", "only a user's kernel"):

@@ -1,5 +1,8 @@
 """`tunery.tunable`: its checks, and what it leaves of the caller's arrays."""
 
+import contextvars
+import dataclasses
+import enum
 import functools
 import os
 import shutil
@@ -89,12 +92,26 @@ def test_the_search_keeps_to_where_and_the_function_gets_the_values_themselves(t
     assert negate.answer(np.ones(4)[::2]).problem.arguments == ("x=float64[2]/2",)
 
 
+def test_trials_run_in_the_callers_context_on_what_its_dataclasses_and_enums_hold(tunable, client):
+    Halves, Sign = dataclasses.make_dataclass("Halves", ["left", "right"]), enum.Enum("Sign", ["PLUS", "MINUS"])
+    (factor := contextvars.ContextVar("factor")).set(3)
+
+    @tunable({"way": ["lazy", "slices", "split"]})
+    def halve(x, sign, *, way):
+        return Halves(*np.split(x if way == "lazy" else factor.get() * x, 2))
+
+    with pytest.warns(tunery.ServiceWarning, match=r"way=lazy .*return\[left\] differs"):
+        assert halve(np.ones(4), Sign.PLUS).left.tolist() == [3, 3]
+    assert [halve.answer(np.ones(4), sign).match for sign in Sign] == ["exact", "default"]
+
+
 def test_mistakes_get_a_clear_error(tunable):
     def add(x, *, way):
         return x + way
 
     for message, attempt in {
         "needs a list": lambda: tunable({"way": 3}),
+        "limit of 1024 values": lambda: tunable({"way": range(10**12)}),
         "must take block": lambda: tunable({"block": [1]})(add),
         "compare must name": lambda: tunable({"way": [1]}, compare="y")(add),
         "allows no config": lambda: tunable({"way": [1]}, where=lambda: False)(add)(1),

@@ -31,7 +31,7 @@ def scopes_allowed(method):
         return {"worker", "admin"}
     if method.name in ("ImportResults", "PruneTrials"):
         return {"admin"}
-    if method.name in ("Tune", "RetuneStale", "CancelJob"):
+    if method.name in ("Tune", "RetuneStale", "CancelJob", "PutCacheEntry"):
         return {"tune", "admin"}
     assert method.name.startswith(("Get", "List", "Lookup", "Pair", "Watch", "ServerReflection"))
     return {"read", "tune", "admin"}

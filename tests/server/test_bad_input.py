@@ -33,6 +33,8 @@ VALID = {
     "GetOverview": [pb.GetOverviewRequest(toolchain=_TOOLCHAIN)],
     "ImportResults": [pb.ImportResultsRequest(results=[peers.result(problem)]) for problem in PROBLEMS],
     "PruneTrials": [pb.PruneTrialsRequest()],
+    "PutCacheEntry": [pb.PutCacheEntryRequest(cache="helion", key="0123", text="{}")],
+    "ListCacheEntries": [pb.ListCacheEntriesRequest(cache="helion", key="0123", limit=1)],
     "Announce": [peers.worker_message(id="other", peak_gflops={"f32": 1})],
     "ReportTrials": [dispatch_pb2.ReportTrialsRequest(lease=_LEASE, trials=[peers.trial()])],
     "FinishTask": [dispatch_pb2.FinishTaskRequest(lease=_LEASE, trials=[peers.trial()], winner=peers.winner())],

@@ -171,6 +171,7 @@ def test_todays_solvers_still_serve_its_winners(monkeypatch):
 
 def test_its_client_is_shown_only_the_problems_that_it_can_read(server):
     later = [tunery.GroupNorm(shape=(1, 4, 5), groups=2), matmul(weights_type="bf16"), matmul(weights_type="f16")]
+    later += [matmul(weights_type="s4"), *tunery.parse("--concat --stag=acbd:acbd --axis=2 2x4x3x8:2x4x5x8")]
     answers = [replace(WINNERS[0], problem=problem, layouts={}) for problem in (matmul(), *later)]
     with tunery.Client(server.address) as client:
         client.import_answers(answers)

@@ -1,5 +1,6 @@
 """A call's NumPy arrays and PyTorch tensors: finding them, putting back what they held, and comparing them."""
 
+import dataclasses
 import functools
 import math
 import sys
@@ -20,12 +21,14 @@ def is_tensor(value: object) -> bool:
 
 
 def leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """What is inside tuples, lists and dicts, under names such as `pair[0]`."""
+    """What is inside tuples, lists, dicts and dataclasses, under names such as `pair[0]`."""
     if isinstance(value, tuple | list | dict):
         for index, each in value.items() if isinstance(value, dict) else enumerate(value):
             yield from leaves(f"{name}[{index}]", each)
     elif not is_tensor(value) and is_tensor(getattr(value, "base", None)):  # Triton's descriptors and wrappers
         yield name, value.base
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        yield from leaves(name, {field.name: getattr(value, field.name) for field in dataclasses.fields(value)})
     else:
         yield name, value
 

@@ -1,5 +1,6 @@
 """Tunes one call of a user's kernel with the search, timing and finalists' round of a worker."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Collection
 from multiprocessing.connection import Connection
@@ -10,6 +11,8 @@ from tunery.autotuning.call import Call
 from tunery.autotuning.fork import Fork
 from tunery.autotuning.judge import Judge
 from tunery.autotuning.session import Outputs, Session
+from tunery.autotuning.suspects import Suspects
+from tunery.client.errors import TuningFailed
 from tunery.primitives.problem import Problem
 from tunery.primitives.results import Answer, Choice, Trial
 from tunery.primitives.target import Target
@@ -24,12 +27,23 @@ from tunery.workers.tuner import tune
 _BUILD_PATIENCE = 600.0
 _MAX_ACCIDENTS = 32
 _MOST_NAMED = 8
+# The details of trials that are never repeated start with these.
+_FAULT, _DEATH = "it faulted the device", "it was running when two processes died"
+
+
+class DeviceLost(TuningFailed):
+    """A new process can go on, and passes over the config of `trial`. None if the reference was at fault."""
+
+    def __init__(self, call: Call, choice: Choice | None, cause: str) -> None:
+        culprit = choice.config_text if choice else "the reference"
+        super().__init__(f"cannot tune {call}: {culprit} faulted the device, which this process has lost: {cause}")
+        self.trial = choice and Trial(choice, "crashed", detail=f"{_FAULT}: {cause}")
 
 
 def measure(
     call: Call, task: Task, device: Device, report: Callable[[Trial], None], checkpoint: Callable[[], None]
 ) -> tuple[Answer, list[str]]:
-    """The winner, and what to warn the user of. However it ends, the arguments hold what they held before."""
+    """The winner, and what to warn the user of. Unless the device is lost, the arguments hold what they held before."""
     wrong: list[Trial] = []
 
     def note(trial: Trial) -> None:
@@ -37,6 +51,7 @@ def measure(
             wrong.append(trial)
         report(trial)
 
+    fatal = [trial for trial in (*task.own_trials, *task.other_trials) if trial.detail.startswith((_FAULT, _DEATH))]
     task = dataclasses.replace(
         task,
         # An earlier failure may have been the machine's, such as a missing compiler.
@@ -46,32 +61,47 @@ def measure(
     )
     saved = arrays.save(call.arguments)
     kind = _ForkedBench if device.hardware.device == "cpu" else _Bench  # a GPU's context does not survive a fork
-    try:
-        with kind(call, saved, task, device, checkpoint) as bench:
-            return tune(task, bench, note, solver=call.space).answer, bench.judge.doubts + _complaints(wrong)
-    finally:
+    with Suspects(task) as suspects, contextlib.ExitStack() as afterwards:
+        fatal += [Trial(call.space.choice(config), "crashed", detail=_DEATH) for config in suspects.convicted()]
+        afterwards.callback(arrays.restore, saved.values())
         if call.reset:
-            call.reset()
-        arrays.restore(saved.values())
+            afterwards.callback(call.reset)
+        try:
+            with kind(call, saved, task, fatal, suspects, device, checkpoint) as bench:
+                answer = tune(task, bench, note, solver=call.space).answer
+                return answer, bench.judge.doubts + _complaints("wrong", wrong) + _complaints("fatal", fatal)
+        except DeviceLost as lost:
+            afterwards.pop_all()
+            if lost.trial:
+                report(lost.trial)
+            raise
 
 
-def _complaints(wrong: list[Trial]) -> list[str]:
-    if not wrong:
+def _complaints(verdict: str, trials: list[Trial]) -> list[str]:
+    if not trials:
         return []
-    named = "; ".join(trial.choice.config_text for trial in wrong[:_MOST_NAMED])
-    more = f"; and {len(wrong) - _MOST_NAMED} more" if len(wrong) > _MOST_NAMED else ""
-    return [f"wrong, and never used: {named}{more} (for the first, {wrong[0].detail})"]
+    configs = list(dict.fromkeys(trial.choice.config_text for trial in trials))
+    more = f"; and {len(configs) - _MOST_NAMED} more" if len(configs) > _MOST_NAMED else ""
+    return [f"{verdict}, and never used: {'; '.join(configs[:_MOST_NAMED])}{more} (for the first, {trials[0].detail})"]
 
 
 class _Bench(KernelProcess):
     """Runs the trials in the caller's own thread."""
 
     def __init__(
-        self, call: Call, saved: dict[str, arrays.Saved], task: Task, device: Device, checkpoint: Callable[[], None]
+        self,
+        call: Call,
+        saved: dict[str, arrays.Saved],
+        task: Task,
+        fatal: list[Trial],
+        suspects: Suspects,
+        device: Device,
+        checkpoint: Callable[[], None],
     ) -> None:
         super().__init__(device, checkpoint)
         self._session, self._required, self._timeout = Session(call, saved, device), task.required, call.options.timeout
-        self.judge = Judge(call, saved, self._run)
+        self._call, self._suspects = call, suspects
+        self.judge = Judge(call, saved, self._run, fatal)
 
     def open(self, problem: Problem, target: Target) -> None:
         super().open(problem, target)
@@ -103,10 +133,16 @@ class _Bench(KernelProcess):
 
     def _request(self, patience: float, *request: Any) -> Any:
         self._checkpoint()
+        if request[0] == "open":
+            return None
+        self._suspects.note(request[1])
         try:
-            return None if request[0] == "open" else self._session.serve(*request)
+            return self._session.serve(*request)
         except Exception as error:
-            raise TrialFailed(*failure_of(error)) from None
+            status, detail = failure_of(error)
+            if self._session.has_lost_device():
+                raise DeviceLost(self._call, request[1], detail) from None
+            raise TrialFailed(status, detail) from None
 
 
 class _ForkedBench(_Bench):

@@ -1,13 +1,17 @@
 """One call of a user's kernel, as tuning sees it whichever decorator it came through."""
 
 import contextlib
+import itertools
 import sys
+import traceback
+import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from tunery.autotuning.spaces import UserSpace
 from tunery.client.client import Client
+from tunery.client.errors import ServiceWarning
 from tunery.client.requests import checked_seconds
 from tunery.primitives.errors import Error
 from tunery.primitives.results import Config
@@ -18,6 +22,7 @@ Launch = Callable[[], object]
 
 RETURNED = "return"
 _ON_MISS = ("wait", "nearest")
+_LIBRARIES = ("tunery.", "triton.", "torch.")
 
 
 def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -79,6 +84,16 @@ class Call:
     hooks: Callable[[Config | None], contextlib.AbstractContextManager[object]] | None = None
     reset: Launch | None = None  # the user's, after the last trial
     benchmark: Callable[[Launch], float] | None = None  # the user's way to get a launch's microseconds
+
+    def __str__(self) -> str:
+        return " ".join([self.problem.name, *self.problem.arguments])
+
+    def warn(self, *messages: str) -> None:
+        """At the user's own line."""
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+        level = 1 + len(list(itertools.takewhile(lambda name: name.startswith(_LIBRARIES), modules)))
+        for message in messages:
+            warnings.warn(f"{self}: {message}", ServiceWarning, stacklevel=level)
 
     def accepts(self, config: Config, target: Target) -> bool:
         try:

@@ -1,7 +1,9 @@
 """A kernel process that is a fork of the caller, and so has its functions and arguments without being sent them."""
 
 import contextlib
+import contextvars
 import faulthandler
+import functools
 import gc
 import multiprocessing
 import os
@@ -9,8 +11,9 @@ import signal
 import sys
 import threading
 import warnings
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
-from typing import Self
+from typing import Any, Self
 
 from tunery.autotuning.session import Session
 from tunery.workers.child import failure_of, tie_to_parent
@@ -67,13 +70,26 @@ def _live(session: Session, connection: Connection, lifeline: int) -> None:
     faulthandler.disable()
     gc.freeze()  # the caller's garbage is not ours to finalize
     # OpenMP keeps a team for each thread that has used it, and the forked thread's team did not come along.
-    thread = threading.Thread(target=_serve, args=(session, connection))
+    thread = threading.Thread(target=contextvars.copy_context().run, args=(_serve, session, connection, _torch_modes()))
     thread.start()
     thread.join()
 
 
-def _serve(session: Session, connection: Connection) -> None:
-    with contextlib.suppress(EOFError, ConnectionError):
+def _torch_modes() -> list[Callable[[], Any]]:
+    """Make the contexts that put another thread in this one's modes."""
+    if (torch := sys.modules.get("torch")) is None:
+        return []
+    return [
+        functools.partial(torch.inference_mode, torch.is_inference_mode_enabled()),
+        functools.partial(torch.set_grad_enabled, torch.is_grad_enabled()),
+        functools.partial(torch.autocast, "cpu", torch.get_autocast_dtype("cpu"), torch.is_autocast_enabled("cpu")),
+    ]
+
+
+def _serve(session: Session, connection: Connection, modes: Sequence[Callable[[], Any]]) -> None:
+    with contextlib.suppress(EOFError, ConnectionError), contextlib.ExitStack() as entered:
+        for mode in modes:
+            entered.enter_context(mode())
         while True:
             method, *arguments = connection.recv()
             if method == "close":

@@ -1,8 +1,10 @@
 """`tunery.tunable`: any function with a space of parameters."""
 
+import enum
 import functools
 import inspect
 import platform
+import sys
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from typing import Any, Protocol, TypeVar, cast
 
@@ -20,7 +22,7 @@ from tunery.primitives.results import Answer, Config
 Result = TypeVar("Result", covariant=True)
 
 _BUILT = "built"
-_BY_VALUE = (int, str, type(None), np.integer, np.bool_, np.dtype, type)
+_BY_VALUE = (int, str, type(None), np.integer, np.bool_, np.dtype, type, enum.Enum)
 
 
 class Tunable(Protocol[Result]):
@@ -169,8 +171,11 @@ def _traits(value: Any) -> Hashable:
         return tuple((name, _traits(each)) for name, each in value.items())
     if is_tensor(value):
         return value.dtype, value.shape, value.stride(), value.device
-    kind: type = type(value)
-    return kind
+    return cast(Hashable, value if _is_torch_type(value) else type(value))
+
+
+def _is_torch_type(value: object) -> bool:
+    return (torch := sys.modules.get("torch")) is not None and isinstance(value, torch.dtype)
 
 
 def _spell(value: Any) -> str:
@@ -179,4 +184,5 @@ def _spell(value: Any) -> str:
         return f"({','.join(map(_spell, value))})"
     if isinstance(value, dict):
         return f"({','.join(f'{name}:{_spell(each)}' for name, each in value.items())})"
-    return spell(value if isinstance(value, (np.ndarray, *_BY_VALUE)) or is_tensor(value) else type(value))
+    is_known = isinstance(value, (np.ndarray, *_BY_VALUE)) or is_tensor(value) or _is_torch_type(value)
+    return spell(value if is_known else type(value))

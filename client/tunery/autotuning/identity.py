@@ -70,6 +70,8 @@ def _texts(value: Any, seen: set[FunctionType]) -> Iterator[str]:
         for name in ("fn", "py_func", "__wrapped__"):
             if name in attributes:
                 yield from _texts(attributes[name], seen)
+    elif kind.__module__.startswith("triton.") and kind.__name__ == "Heuristics":
+        yield from _texts((value.fn, *value.values.items()), seen)
 
 
 def _function_texts(function: FunctionType, seen: set[FunctionType]) -> Iterator[str]:

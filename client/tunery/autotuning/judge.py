@@ -2,14 +2,14 @@
 
 import contextlib
 import random
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tunery.autotuning.arrays import Saved, difference, usual_tolerance
 from tunery.autotuning.call import Call
 from tunery.autotuning.session import Outputs
 from tunery.primitives.errors import Error
-from tunery.primitives.results import Choice
+from tunery.primitives.results import Choice, Trial
 from tunery.workers.child import Checked
 from tunery.workers.kernel_process import TrialFailed
 
@@ -25,14 +25,14 @@ class _Party:
 
 
 class Judge:
-    """`doubts` are for the user to hear."""
+    """`doubts` are for the user to hear. The config of a `barred` trial fails as it did, without being run."""
 
-    def __init__(self, call: Call, saved: Mapping[str, Saved], run: Run) -> None:
+    def __init__(self, call: Call, saved: Mapping[str, Saved], run: Run, barred: Iterable[Trial]) -> None:
         self._call, self._saved, self._run = call, saved, run
         self._expected: Outputs | None = None
         self._shifted: list[str] = []
         self._unrepeatable: set[str] = set()
-        self._failures: dict[Choice, TrialFailed] = {}
+        self._failures = {trial.choice: TrialFailed(trial.status, trial.detail) for trial in barred}
         self.doubts: list[str] = []
 
     def prepare(self, configs: Sequence[Choice]) -> None:
@@ -70,7 +70,7 @@ class Judge:
             if party is None:
                 parties.append(party := _Party(outputs, []))
             party.members.append(choice)
-            if 2 * len(party.members) > len(voters) - len(self._failures):
+            if 2 * len(party.members) > sum(voter not in self._failures for voter in voters):
                 break
         if not parties:
             return

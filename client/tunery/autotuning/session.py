@@ -43,6 +43,15 @@ class Session:
         finally:
             _thread.in_trial = False
 
+    def has_lost_device(self) -> bool:
+        """After a kernel's fault, a GPU refuses every further call of this process."""
+        try:
+            if self._is_on_gpu:
+                sys.modules["torch"].cuda.synchronize(self._call.device)
+        except RuntimeError:
+            return True
+        return False
+
     def build(self, choice: Choice) -> None:
         if choice not in self._launches:
             self._launches[choice] = self._call.prepare(choice.config)

@@ -21,6 +21,7 @@ from tunery.primitives.wire.results import MAX_PARAMETERS
 
 _PANEL = 9
 _DRAWS = 4096
+_MOST_VALUES = 1024  # the search's memory grows with the square
 _MOST_SCANNED = 1_000_000
 _ABSENT = "-"
 
@@ -128,8 +129,14 @@ def label(value: Any) -> Value:
 def _by_label(name: object, values: object) -> dict[Value, Any]:
     if not isinstance(name, str) or not name.isidentifier():
         raise Error(f"the space's names arrive as keywords, which {name!r} cannot be")
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable) or not (listed := list(values)):
+    if (
+        isinstance(values, str | bytes)
+        or not isinstance(values, Iterable)
+        or not (listed := list(itertools.islice(values, _MOST_VALUES + 1)))
+    ):
         raise Error(f"the space needs a list of one or more values for {name}, not {values!r}")
+    if len(listed) > _MOST_VALUES:
+        raise Error(f"{name} has more than the limit of {_MOST_VALUES} values; take steps, such as powers of two")
     meanings: dict[Value, Any] = {}
     for position, value in enumerate(sorted(listed, key=spell) if isinstance(values, set | frozenset) else listed):
         meanings[label(f"{label(value)}:{position}") if label(value) in meanings else label(value)] = value

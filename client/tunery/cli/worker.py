@@ -19,6 +19,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     if not arguments.server:
         raise Error("a worker needs --server or $TUNERY_SERVER; without one, `tunery tune` starts its own worker")
+    from tunery.autotuning.offers import InstalledOffers
     from tunery.server import logs
     from tunery.workers.main import run_worker
 
@@ -32,4 +33,5 @@ def run(arguments: Namespace) -> None:
         name=arguments.name,
         token=arguments.token,
         ca_file=Path(arguments.ca_file) if arguments.ca_file else None,
+        find_offers=InstalledOffers,
     )

@@ -23,7 +23,7 @@ def run(arguments: Namespace) -> None:
     if arguments.json:
         print_json({"workers": [{"class": worker.hardware.name, **dataclasses.asdict(worker)} for worker in workers]})
     elif workers:
-        print_rows([_row(worker) for worker in workers], numbers=("threads", "f32 GFLOP/s"))
+        print_rows([_row(worker) for worker in workers], numbers=("threads", "f32 GFLOP/s", "offers"))
     else:
         note("there are no workers" if arguments.all else "there are no live workers")
 
@@ -37,5 +37,6 @@ def _row(worker: "WorkerStatus") -> Row:
         "threads": worker.threads,
         "f32 GFLOP/s": peak and f"{peak:.0f}",
         "version": worker.toolchain.tunery_version,
+        "offers": len(worker.offers) or None,
         "seen": worker.seen_at,
     }

@@ -128,7 +128,9 @@ class Job:
         known = self._tasks.get(message.index)
         if known and known[0] == message:
             return
-        problem = self._problems[message.item] if self._problems else wire.problem_from_proto(message.problem)
+        # The answer for an offered kernel is of the call that the worker made, which only the server can tell.
+        asked = self._problems[message.item] if self._problems else None
+        problem = asked if asked and not asked.offer else wire.problem_from_proto(message.problem)
         task = Task._from_proto(message, problem)
         self._tasks[message.index] = message, task
         if task.answer:

@@ -100,6 +100,7 @@ class WorkerStatus:
     toolchain: Toolchain
     started_at: datetime
     seen_at: datetime
+    offers: tuple[str, ...] = ()  # the users' kernels that its packages offer
 
     @classmethod
     def _from_proto(cls, worker: results_pb2.Worker) -> Self:
@@ -114,4 +115,5 @@ class WorkerStatus:
             wire.toolchain_from_proto(worker.toolchain),
             worker.started_at.ToDatetime(UTC),
             worker.seen_at.ToDatetime(UTC),
+            tuple(worker.offers),
         )

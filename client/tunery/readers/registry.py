@@ -13,10 +13,12 @@ from tunery.readers.gemm.tunable_op import TunableOpReader
 from tunery.readers.miopen import MIOpenReader
 from tunery.readers.onnx import read_onnx
 from tunery.readers.reader import LineReader, Source
+from tunery.readers.user_kernels import UserKernelReader
 from tunery.readers.verbose.reader import VerboseReader
 
 # Each line is offered in this order. benchdnn is last because its bare shapes have no mark to be known by.
 LINE_READERS: tuple[type[LineReader], ...] = (
+    UserKernelReader,
     HipBlasLtReader,
     RocBlasReader,
     CkProfilerReader,

@@ -98,6 +98,12 @@ class Contraction(Problem):
         return self.weights_type in INT4_TYPES or self.src_quantization_group > 0
 
     @property
+    def in_first_release(self) -> bool:
+        has_known_weights = self.direction != FORWARD or self.weights_type in (self.src_type, *INT8_TYPES)
+        has_known_zero_points = all(each.dtype in ("s32", *INT8_TYPES) for each in self.zero_points)
+        return has_known_weights and has_known_zero_points and not self.src_quantization_group
+
+    @property
     def attributes(self) -> Attributes:
         return Attributes(self.post_ops, self.scales, self.zero_points)
 

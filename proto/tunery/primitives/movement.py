@@ -14,7 +14,15 @@ from tunery.primitives.attributes import (
 from tunery.primitives.dtypes import ALL_TYPES
 from tunery.primitives.errors import InvalidProblem, Unsupported
 from tunery.primitives.heads import has_whole_rows
-from tunery.primitives.layouts import ANY, PLAIN, canonical_layout, channel_layout, given_layout
+from tunery.primitives.layouts import (
+    ANY,
+    CHANNEL_LAYOUTS,
+    PLAIN,
+    canonical_layout,
+    channel_layout,
+    given_layout,
+    is_layout,
+)
 from tunery.primitives.likeness import Likeness, family, variant
 from tunery.primitives.problem import Problem, Tensors, TensorSpec, quantization_tensors
 
@@ -97,6 +105,12 @@ class Concat(Problem):
 
     def _outputs(self) -> Tensors:
         return {"dst": TensorSpec(self.dst_shape, self.dst_type, self.dst_layout)}
+
+    @property
+    def in_first_release(self) -> bool:
+        """It did not join heads."""
+        joined = [spec for spec in self.tensors.values() if len(spec.shape) == 4]
+        return all(any(is_layout(spec.layout, tag, spec.shape) for tag in CHANNEL_LAYOUTS) for spec in joined)
 
     @property
     def attributes(self) -> Attributes:

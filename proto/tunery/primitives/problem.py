@@ -13,6 +13,7 @@ import numpy as np
 
 from tunery.primitives import checks
 from tunery.primitives.attributes import Attributes, Binary, PostOp, Quantization, Sum, broadcast_shape
+from tunery.primitives.builds import FIRST_CPU_SOLVERS
 from tunery.primitives.dtypes import NUMPY_TYPES, TYPE_BYTES
 from tunery.primitives.errors import Unsupported
 from tunery.primitives.layouts import ANY, PLAIN, canonical_layout, parse_layout
@@ -57,7 +58,7 @@ class Problem(ABC):
 
     op: ClassVar[str]
     directions: ClassVar[tuple[str, ...]] = (FORWARD,)
-    has_solvers: ClassVar[bool] = True  # if not, only the program that asks has its code, and no worker can tune it
+    has_solvers: ClassVar[bool] = True  # if not, only programs that have its code can tune it
 
     direction: str = FORWARD
 
@@ -93,6 +94,21 @@ class Problem(ABC):
     @cached_property
     def tensors(self) -> Tensors:
         return {**self.inputs, **self.outputs}
+
+    @property
+    def in_first_release(self) -> bool:
+        """Whether tunery 0.1.0 can read it. A primitive that has learnt new values since then says no to those."""
+        return any(self.op in solver.ops for solver in FIRST_CPU_SOLVERS)
+
+    @property
+    def offer(self) -> str:
+        """The name under which a worker's packages must offer it. Empty if every worker can tune it."""
+        return ""
+
+    @property
+    def as_request(self) -> Self:
+        """What a job asks of a worker."""
+        return self
 
     @property
     def main_type(self) -> str:

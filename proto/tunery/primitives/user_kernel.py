@@ -1,9 +1,10 @@
-"""A call of a user's own kernel. tunery has neither its code nor its formula, so only its caller can measure it."""
+"""A call of a user's own kernel. tunery has neither its code nor its formula, so only a caller can measure it."""
 
 import hashlib
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from tunery.primitives import checks
 from tunery.primitives.errors import InvalidProblem
@@ -20,27 +21,32 @@ _SIZE = re.compile(r"(?<![\w.])\d{1,18}(?![\w.])")
 
 @dataclass(frozen=True, kw_only=True)
 class UserKernel(Problem):
-    """`digest` stands for its source, its configs and its check. `arguments` are words such as `x=float32[64,8]`."""
+    """`digest` stands for its source, its configs and its check. `arguments` are words such as `x=float32[64,8]`.
+
+    One without a digest is a request, for whichever version a worker has.
+    """
 
     op = "kernel"
     has_solvers = False
 
     name: str
-    digest: str
+    digest: str = ""
     arguments: tuple[str, ...] = ()
 
     @classmethod
     def parse(cls, line: str) -> "UserKernel | None":
         """The inverse of `str`. None for the line of any other problem."""
         match line.split():
-            case ["--kernel", name, digest, *arguments]:
+            case ["--kernel", name, digest, *arguments] if "=" not in digest:
                 return cls(name=name, digest=digest, arguments=tuple(arguments))
+            case ["--kernel", name, *arguments]:
+                return cls(name=name, arguments=tuple(arguments))
         return None
 
     def _canonicalize(self) -> None:
         checks.settle(self, arguments=checks.sequence("arguments", self.arguments, "words"))
         checks.integer("the number of a kernel's arguments", len(self.arguments), 0, MAX_ARGUMENTS)
-        for word in self._words():
+        for word in (self.name, *filter(None, [self.digest]), *self.arguments):
             if not isinstance(word, str) or not _WORD.fullmatch(word):
                 raise InvalidProblem(f"a kernel is described by plain words of 1 to {_LONGEST_WORD} characters")
 
@@ -52,6 +58,14 @@ class UserKernel(Problem):
 
     def _words(self) -> list[str]:
         return [self.name, self.digest, *self.arguments]
+
+    @property
+    def offer(self) -> str:
+        return self.name
+
+    @property
+    def as_request(self) -> Self:
+        return replace(self, digest="")
 
     @property
     def likeness(self) -> Likeness:

@@ -198,6 +198,28 @@ class ReportTrialsRequest(google.protobuf.message.Message):
 global___ReportTrialsRequest = ReportTrialsRequest
 
 @typing.final
+class TunedKernel(google.protobuf.message.Message):
+    """A winner that was stored through the service UserKernels, on the target of the task that it answers."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: builtins.int
+    TOOLCHAIN_FIELD_NUMBER: builtins.int
+    key: builtins.str
+    @property
+    def toolchain(self) -> tunery.proto.results_pb2.Toolchain: ...
+    def __init__(
+        self,
+        *,
+        key: builtins.str = ...,
+        toolchain: tunery.proto.results_pb2.Toolchain | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["toolchain", b"toolchain"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["key", b"key", "toolchain", b"toolchain"]) -> None: ...
+
+global___TunedKernel = TunedKernel
+
+@typing.final
 class FinishTaskRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -208,6 +230,7 @@ class FinishTaskRequest(google.protobuf.message.Message):
     FAILURE_FIELD_NUMBER: builtins.int
     RELEASED_FIELD_NUMBER: builtins.int
     UPHELD_FIELD_NUMBER: builtins.int
+    TUNED_FIELD_NUMBER: builtins.int
     first_sequence: builtins.int
     failure: builtins.str
     """why no worker could do it; the task is not tried again"""
@@ -223,6 +246,10 @@ class FinishTaskRequest(google.protobuf.message.Message):
     def winner(self) -> tunery.proto.results_pb2.Winner:
         """its choice must be among the task's correct trials"""
 
+    @property
+    def tuned(self) -> global___TunedKernel:
+        """for an offered kernel"""
+
     def __init__(
         self,
         *,
@@ -233,10 +260,11 @@ class FinishTaskRequest(google.protobuf.message.Message):
         failure: builtins.str = ...,
         released: builtins.bool = ...,
         upheld: builtins.int = ...,
+        tuned: global___TunedKernel | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["failure", b"failure", "lease", b"lease", "outcome", b"outcome", "released", b"released", "upheld", b"upheld", "winner", b"winner"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["failure", b"failure", "first_sequence", b"first_sequence", "lease", b"lease", "outcome", b"outcome", "released", b"released", "trials", b"trials", "upheld", b"upheld", "winner", b"winner"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["outcome", b"outcome"]) -> typing.Literal["winner", "failure", "released", "upheld"] | None: ...
+    def HasField(self, field_name: typing.Literal["failure", b"failure", "lease", b"lease", "outcome", b"outcome", "released", b"released", "tuned", b"tuned", "upheld", b"upheld", "winner", b"winner"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["failure", b"failure", "first_sequence", b"first_sequence", "lease", b"lease", "outcome", b"outcome", "released", b"released", "trials", b"trials", "tuned", b"tuned", "upheld", b"upheld", "winner", b"winner"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["outcome", b"outcome"]) -> typing.Literal["winner", "failure", "released", "upheld", "tuned"] | None: ...
 
 global___FinishTaskRequest = FinishTaskRequest
 

@@ -1193,7 +1193,7 @@ class UserKernel(google.protobuf.message.Message):
     direction: global___Direction.ValueType
     name: builtins.str
     digest: builtins.str
-    """of its source, its configs and its check"""
+    """of its source, its configs and its check; a job ignores it, and takes each worker's version"""
     @property
     def arguments(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """those that its speed depends on, as words such as "x=float32[64,8]" """

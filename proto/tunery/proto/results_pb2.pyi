@@ -511,6 +511,7 @@ class Worker(google.protobuf.message.Message):
     PEAK_GFLOPS_FIELD_NUMBER: builtins.int
     CORES_FIELD_NUMBER: builtins.int
     STATE_FIELD_NUMBER: builtins.int
+    OFFERS_FIELD_NUMBER: builtins.int
     STARTED_AT_FIELD_NUMBER: builtins.int
     SEEN_AT_FIELD_NUMBER: builtins.int
     TASK_ID_FIELD_NUMBER: builtins.int
@@ -537,6 +538,10 @@ class Worker(google.protobuf.message.Message):
         """what it is pinned to"""
 
     @property
+    def offers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """the users' kernels that its installed packages offer, by name"""
+
+    @property
     def started_at(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """Set by the server."""
 
@@ -554,11 +559,12 @@ class Worker(google.protobuf.message.Message):
         peak_gflops: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
         cores: collections.abc.Iterable[builtins.int] | None = ...,
         state: global___WorkerState.ValueType = ...,
+        offers: collections.abc.Iterable[builtins.str] | None = ...,
         started_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         seen_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         task_id: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["hardware", b"hardware", "seen_at", b"seen_at", "started_at", b"started_at", "toolchain", b"toolchain"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["cores", b"cores", "hardware", b"hardware", "host", b"host", "id", b"id", "name", b"name", "peak_gflops", b"peak_gflops", "seen_at", b"seen_at", "started_at", b"started_at", "state", b"state", "task_id", b"task_id", "threads", b"threads", "toolchain", b"toolchain"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cores", b"cores", "hardware", b"hardware", "host", b"host", "id", b"id", "name", b"name", "offers", b"offers", "peak_gflops", b"peak_gflops", "seen_at", b"seen_at", "started_at", b"started_at", "state", b"state", "task_id", b"task_id", "threads", b"threads", "toolchain", b"toolchain"]) -> None: ...
 
 global___Worker = Worker

@@ -1586,3 +1586,77 @@ class PruneTrialsResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["trials", b"trials"]) -> None: ...
 
 global___PruneTrialsResponse = PruneTrialsResponse
+
+@typing.final
+class PutCacheEntryRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CACHE_FIELD_NUMBER: builtins.int
+    KEY_FIELD_NUMBER: builtins.int
+    TEXT_FIELD_NUMBER: builtins.int
+    cache: builtins.str
+    """whose it is, such as "helion" """
+    key: builtins.str
+    text: builtins.str
+    """it replaces any earlier one"""
+    def __init__(
+        self,
+        *,
+        cache: builtins.str = ...,
+        key: builtins.str = ...,
+        text: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cache", b"cache", "key", b"key", "text", b"text"]) -> None: ...
+
+global___PutCacheEntryRequest = PutCacheEntryRequest
+
+@typing.final
+class PutCacheEntryResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___PutCacheEntryResponse = PutCacheEntryResponse
+
+@typing.final
+class ListCacheEntriesRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CACHE_FIELD_NUMBER: builtins.int
+    KEY_FIELD_NUMBER: builtins.int
+    LIMIT_FIELD_NUMBER: builtins.int
+    cache: builtins.str
+    key: builtins.str
+    """empty for any"""
+    limit: builtins.int
+    """1 to 1,000"""
+    def __init__(
+        self,
+        *,
+        cache: builtins.str = ...,
+        key: builtins.str = ...,
+        limit: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cache", b"cache", "key", b"key", "limit", b"limit"]) -> None: ...
+
+global___ListCacheEntriesRequest = ListCacheEntriesRequest
+
+@typing.final
+class ListCacheEntriesResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TEXTS_FIELD_NUMBER: builtins.int
+    @property
+    def texts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """the newest first, and fewer than the limit where they are long"""
+
+    def __init__(
+        self,
+        *,
+        texts: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["texts", b"texts"]) -> None: ...
+
+global___ListCacheEntriesResponse = ListCacheEntriesResponse

@@ -125,6 +125,16 @@ class TuningStub(object):
                 request_serializer=tunery_dot_proto_dot_tuning__pb2.PruneTrialsRequest.SerializeToString,
                 response_deserializer=tunery_dot_proto_dot_tuning__pb2.PruneTrialsResponse.FromString,
                 _registered_method=True)
+        self.PutCacheEntry = channel.unary_unary(
+                '/tunery.v1.Tuning/PutCacheEntry',
+                request_serializer=tunery_dot_proto_dot_tuning__pb2.PutCacheEntryRequest.SerializeToString,
+                response_deserializer=tunery_dot_proto_dot_tuning__pb2.PutCacheEntryResponse.FromString,
+                _registered_method=True)
+        self.ListCacheEntries = channel.unary_unary(
+                '/tunery.v1.Tuning/ListCacheEntries',
+                request_serializer=tunery_dot_proto_dot_tuning__pb2.ListCacheEntriesRequest.SerializeToString,
+                response_deserializer=tunery_dot_proto_dot_tuning__pb2.ListCacheEntriesResponse.FromString,
+                _registered_method=True)
 
 
 class TuningServicer(object):
@@ -248,6 +258,19 @@ class TuningServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PutCacheEntry(self, request, context):
+        """Keep and give texts for other tuners, such as Helion. They are no results: nothing here timed or checked them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListCacheEntries(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_TuningServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -340,6 +363,16 @@ def add_TuningServicer_to_server(servicer, server):
                     servicer.PruneTrials,
                     request_deserializer=tunery_dot_proto_dot_tuning__pb2.PruneTrialsRequest.FromString,
                     response_serializer=tunery_dot_proto_dot_tuning__pb2.PruneTrialsResponse.SerializeToString,
+            ),
+            'PutCacheEntry': grpc.unary_unary_rpc_method_handler(
+                    servicer.PutCacheEntry,
+                    request_deserializer=tunery_dot_proto_dot_tuning__pb2.PutCacheEntryRequest.FromString,
+                    response_serializer=tunery_dot_proto_dot_tuning__pb2.PutCacheEntryResponse.SerializeToString,
+            ),
+            'ListCacheEntries': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListCacheEntries,
+                    request_deserializer=tunery_dot_proto_dot_tuning__pb2.ListCacheEntriesRequest.FromString,
+                    response_serializer=tunery_dot_proto_dot_tuning__pb2.ListCacheEntriesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -828,6 +861,60 @@ class Tuning(object):
             '/tunery.v1.Tuning/PruneTrials',
             tunery_dot_proto_dot_tuning__pb2.PruneTrialsRequest.SerializeToString,
             tunery_dot_proto_dot_tuning__pb2.PruneTrialsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PutCacheEntry(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tunery.v1.Tuning/PutCacheEntry',
+            tunery_dot_proto_dot_tuning__pb2.PutCacheEntryRequest.SerializeToString,
+            tunery_dot_proto_dot_tuning__pb2.PutCacheEntryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListCacheEntries(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tunery.v1.Tuning/ListCacheEntries',
+            tunery_dot_proto_dot_tuning__pb2.ListCacheEntriesRequest.SerializeToString,
+            tunery_dot_proto_dot_tuning__pb2.ListCacheEntriesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -120,6 +120,17 @@ class TuningStub:
     ]
     """Deletes old trials that lost. Results and finalists stay."""
 
+    PutCacheEntry: grpc.UnaryUnaryMultiCallable[
+        tunery.proto.tuning_pb2.PutCacheEntryRequest,
+        tunery.proto.tuning_pb2.PutCacheEntryResponse,
+    ]
+    """Keep and give texts for other tuners, such as Helion. They are no results: nothing here timed or checked them."""
+
+    ListCacheEntries: grpc.UnaryUnaryMultiCallable[
+        tunery.proto.tuning_pb2.ListCacheEntriesRequest,
+        tunery.proto.tuning_pb2.ListCacheEntriesResponse,
+    ]
+
 class TuningAsyncStub:
     Tune: grpc.aio.UnaryUnaryMultiCallable[
         tunery.proto.tuning_pb2.TuneRequest,
@@ -220,6 +231,17 @@ class TuningAsyncStub:
         tunery.proto.tuning_pb2.PruneTrialsResponse,
     ]
     """Deletes old trials that lost. Results and finalists stay."""
+
+    PutCacheEntry: grpc.aio.UnaryUnaryMultiCallable[
+        tunery.proto.tuning_pb2.PutCacheEntryRequest,
+        tunery.proto.tuning_pb2.PutCacheEntryResponse,
+    ]
+    """Keep and give texts for other tuners, such as Helion. They are no results: nothing here timed or checked them."""
+
+    ListCacheEntries: grpc.aio.UnaryUnaryMultiCallable[
+        tunery.proto.tuning_pb2.ListCacheEntriesRequest,
+        tunery.proto.tuning_pb2.ListCacheEntriesResponse,
+    ]
 
 class TuningServicer(metaclass=abc.ABCMeta):
     @abc.abstractmethod
@@ -357,5 +379,20 @@ class TuningServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[tunery.proto.tuning_pb2.PruneTrialsResponse, collections.abc.Awaitable[tunery.proto.tuning_pb2.PruneTrialsResponse]]:
         """Deletes old trials that lost. Results and finalists stay."""
+
+    @abc.abstractmethod
+    def PutCacheEntry(
+        self,
+        request: tunery.proto.tuning_pb2.PutCacheEntryRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[tunery.proto.tuning_pb2.PutCacheEntryResponse, collections.abc.Awaitable[tunery.proto.tuning_pb2.PutCacheEntryResponse]]:
+        """Keep and give texts for other tuners, such as Helion. They are no results: nothing here timed or checked them."""
+
+    @abc.abstractmethod
+    def ListCacheEntries(
+        self,
+        request: tunery.proto.tuning_pb2.ListCacheEntriesRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[tunery.proto.tuning_pb2.ListCacheEntriesResponse, collections.abc.Awaitable[tunery.proto.tuning_pb2.ListCacheEntriesResponse]]: ...
 
 def add_TuningServicer_to_server(servicer: TuningServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

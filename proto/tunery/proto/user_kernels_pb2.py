@@ -27,7 +27,7 @@ from tunery.proto import problems_pb2 as tunery_dot_proto_dot_problems__pb2
 from tunery.proto import results_pb2 as tunery_dot_proto_dot_results__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ftunery/proto/user_kernels.proto\x12\ttunery.v1\x1a\x1btunery/proto/dispatch.proto\x1a\x1btunery/proto/problems.proto\x1a\x1atunery/proto/results.proto\"\xc8\x01\n\x12\x43laimKernelRequest\x12#\n\x07problem\x18\x01 \x01(\x0b\x32\x12.tunery.v1.Problem\x12!\n\x06target\x18\x02 \x01(\x0b\x32\x11.tunery.v1.Target\x12\'\n\ttoolchain\x18\x03 \x01(\x0b\x32\x14.tunery.v1.Toolchain\x12\x0c\n\x04host\x18\x04 \x01(\t\x12\x0c\n\x04name\x18\x05 \x01(\t\x12\x0f\n\x07seconds\x18\x06 \x01(\x01\x12\x14\n\x0cwait_seconds\x18\x07 \x01(\x01\"\x8d\x01\n\x13\x43laimKernelResponse\x12#\n\x06winner\x18\x01 \x01(\x0b\x32\x11.tunery.v1.WinnerH\x00\x12+\n\nassignment\x18\x02 \x01(\x0b\x32\x15.tunery.v1.AssignmentH\x00\x12\x19\n\x11heartbeat_seconds\x18\x03 \x01(\x01\x42\t\n\x07outcome2\xa0\x02\n\x0bUserKernels\x12L\n\x0b\x43laimKernel\x12\x1d.tunery.v1.ClaimKernelRequest\x1a\x1e.tunery.v1.ClaimKernelResponse\x12\x34\n\x08HoldTask\x12\x10.tunery.v1.Lease\x1a\x12.tunery.v1.Verdict(\x01\x30\x01\x12\x42\n\x0cReportTrials\x12\x1e.tunery.v1.ReportTrialsRequest\x1a\x12.tunery.v1.Verdict\x12I\n\nFinishTask\x12\x1c.tunery.v1.FinishTaskRequest\x1a\x1d.tunery.v1.FinishTaskResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ftunery/proto/user_kernels.proto\x12\ttunery.v1\x1a\x1btunery/proto/dispatch.proto\x1a\x1btunery/proto/problems.proto\x1a\x1atunery/proto/results.proto\"\xd7\x01\n\x12\x43laimKernelRequest\x12#\n\x07problem\x18\x01 \x01(\x0b\x32\x12.tunery.v1.Problem\x12!\n\x06target\x18\x02 \x01(\x0b\x32\x11.tunery.v1.Target\x12\'\n\ttoolchain\x18\x03 \x01(\x0b\x32\x14.tunery.v1.Toolchain\x12\x0c\n\x04host\x18\x04 \x01(\t\x12\x0c\n\x04name\x18\x05 \x01(\t\x12\x0f\n\x07seconds\x18\x06 \x01(\x01\x12\x14\n\x0cwait_seconds\x18\x07 \x01(\x01\x12\r\n\x05\x66orce\x18\x08 \x01(\x08\"\x8d\x01\n\x13\x43laimKernelResponse\x12#\n\x06winner\x18\x01 \x01(\x0b\x32\x11.tunery.v1.WinnerH\x00\x12+\n\nassignment\x18\x02 \x01(\x0b\x32\x15.tunery.v1.AssignmentH\x00\x12\x19\n\x11heartbeat_seconds\x18\x03 \x01(\x01\x42\t\n\x07outcome2\xa0\x02\n\x0bUserKernels\x12L\n\x0b\x43laimKernel\x12\x1d.tunery.v1.ClaimKernelRequest\x1a\x1e.tunery.v1.ClaimKernelResponse\x12\x34\n\x08HoldTask\x12\x10.tunery.v1.Lease\x1a\x12.tunery.v1.Verdict(\x01\x30\x01\x12\x42\n\x0cReportTrials\x12\x1e.tunery.v1.ReportTrialsRequest\x1a\x12.tunery.v1.Verdict\x12I\n\nFinishTask\x12\x1c.tunery.v1.FinishTaskRequest\x1a\x1d.tunery.v1.FinishTaskResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,9 +35,9 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tunery.proto.user_kernels_p
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_CLAIMKERNELREQUEST']._serialized_start=133
-  _globals['_CLAIMKERNELREQUEST']._serialized_end=333
-  _globals['_CLAIMKERNELRESPONSE']._serialized_start=336
-  _globals['_CLAIMKERNELRESPONSE']._serialized_end=477
-  _globals['_USERKERNELS']._serialized_start=480
-  _globals['_USERKERNELS']._serialized_end=768
+  _globals['_CLAIMKERNELREQUEST']._serialized_end=348
+  _globals['_CLAIMKERNELRESPONSE']._serialized_start=351
+  _globals['_CLAIMKERNELRESPONSE']._serialized_end=492
+  _globals['_USERKERNELS']._serialized_start=495
+  _globals['_USERKERNELS']._serialized_end=783
 # @@protoc_insertion_point(module_scope)

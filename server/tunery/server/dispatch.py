@@ -23,6 +23,7 @@ _MAX_WAIT_SECONDS = 60.0
 _MAX_SEQUENCE = 10**9 - MAX_TRIALS_PER_REPORT
 _MAX_PEAKS = 32
 _MAX_CORES = 8192
+_MAX_OFFERS = 5000
 
 
 class Dispatch:
@@ -116,6 +117,9 @@ class Dispatch:
             accepted = endings.finish(self._database, lease, request.winner, request.trials)
         elif outcome == "upheld":
             accepted = endings.uphold(self._database, lease, request.upheld)
+        elif outcome == "tuned":
+            key, build = fields.name("the key", request.tuned.key), wire.build_from_proto(request.tuned.toolchain)
+            accepted = endings.refer(self._database, lease, key, build)
         elif outcome == "failure":
             accepted = endings.fail(self._database, lease, fields.one_line(request.failure) or "no reason was given")
         else:
@@ -135,6 +139,7 @@ def _checked(worker: Worker) -> Worker:
     fields.name("the worker's host", worker.host)
     fields.number("threads", worker.threads, 1, MAX_THREADS)
     requests.at_most("cores", worker.cores, _MAX_CORES)
+    requests.names("offered kernels", worker.offers, _MAX_OFFERS)
     for source_type in requests.names("peaks", list(worker.peak_gflops), _MAX_PEAKS):
         fields.number("a peak", worker.peak_gflops[source_type])
     if worker.state == WORKER_STATE_LOST:

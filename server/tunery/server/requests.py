@@ -55,6 +55,7 @@ def check_filter(which: tuning_pb2.ResultFilter) -> None:
 
 
 def is_tunable(problem: Problem) -> bool:
+    """By any worker."""
     return problem.has_solvers and problem.nbytes <= MAX_TENSOR_BYTES
 
 
@@ -62,16 +63,17 @@ def tune(context: Context, request: tuning_pb2.TuneRequest, owner: str) -> jobs.
     at_most("problems", request.items, MAX_PROBLEMS_PER_REQUEST)
     if not request.items:
         raise InvalidMessage("a job needs at least one problem")
-    targets = _targets(context, request)
-    if (count := len(request.items) * len(targets)) > context.settings.max_queued_tasks:
+    problems = [_problem(item, index) for index, item in enumerate(request.items)]
+    targets = {offer: _targets(context, request, offer) for offer in dict.fromkeys(each.offer for each in problems)}
+    if (count := sum(len(targets[problem.offer]) for problem in problems)) > context.settings.max_queued_tasks:
         raise OverQuota(f"a job of {count} tasks is past the limit of {context.settings.max_queued_tasks}")
     seconds = _seconds(request.seconds) or DEFAULT_SECONDS
     wanted = []
-    for index, item in enumerate(request.items):
-        problem, name = _problem(item, index), fields.one_line(item.name, fields.MAX_NAME)
+    for index, (item, problem) in enumerate(zip(request.items, problems, strict=True)):
+        name = fields.one_line(item.name, fields.MAX_NAME)
         calls = fields.number("count", item.count, 0, _MAX_CALLS) or 1
         budget = _seconds(item.seconds) or seconds
-        wanted += [jobs.Wanted(problem, target, budget, index, name, calls) for target in targets]
+        wanted += [jobs.Wanted(problem, target, budget, index, name, calls) for target in targets[problem.offer]]
     job = _job(context, request, wanted, owner)
     name, solvers = fields.one_line(request.name, fields.MAX_NAME), names("solvers", request.solvers)
     if len("".join(solvers).encode()) > _MAX_SOLVER_BYTES:
@@ -123,24 +125,29 @@ def _problem(item: tuning_pb2.TuneRequest.Item, index: int) -> Problem:
         problem = wire.problem_from_proto(item.problem)
     except Error as error:
         raise InvalidProblem(f"problem {index + 1}: {error}") from None
-    if not problem.has_solvers:
-        raise InvalidProblem(f"problem {index + 1} is a user's own kernel, which only a program that calls it can tune")
-    if not is_tunable(problem):
+    if problem.nbytes > MAX_TENSOR_BYTES:
         raise InvalidProblem(
             f"problem {index + 1} is too large: its tensors take {problem.nbytes:,} bytes, "
             f"and the limit is {MAX_TENSOR_BYTES:,} ({MAX_TENSOR_BYTES >> 30} GiB)"
         )
-    return problem
+    return problem.as_request
 
 
-def _targets(context: Context, request: tuning_pb2.TuneRequest) -> list[Target]:
+def _targets(context: Context, request: tuning_pb2.TuneRequest, offer: str) -> list[Target]:
+    """Those of the problems with this `offer`. A private server's worker is yet to start, and answers for itself."""
+    if offer and request.solvers:
+        raise InvalidMessage(f"{offer} is a user's own kernel, which has no solvers to choose from")
+    if offer and not context.private_id:
+        workers.check_offer(context.database, offer)
     at_most("targets", request.targets, MAX_TARGETS_PER_REQUEST)
     targets = [wire.target_from_proto(target) for target in request.targets]
     classes = request.classes
     if classes.names or classes.all:
         threads = fields.number("threads", classes.threads, 0, MAX_THREADS)
-        found = workers.resolve_classes(context.database, names("hardware classes", classes.names), classes.all)
+        found = workers.resolve_classes(context.database, names("hardware classes", classes.names), classes.all, offer)
         targets += [Target(hardware, threads or usual, classes.cold_weights) for hardware, usual in found.items()]
     if not targets:
         raise InvalidMessage("a job needs a target or a hardware class")
+    if offer:  # its callers know no cold weights
+        targets = [dataclasses.replace(target, cold_weights=False) for target in targets]
     return list(dict.fromkeys(targets))

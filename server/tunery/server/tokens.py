@@ -14,8 +14,15 @@ from tunery.store.database import Database
 from tunery.store.tokens import Token
 
 READ, TUNE, WORKER, ADMIN = SCOPES = ("read", "tune", "worker", "admin")
+TUNE_OR_WORKER = "tune or worker"  # what a call may need; no token has it
 
-_INCLUDED_IN = {READ: (READ, TUNE, ADMIN), TUNE: (TUNE, ADMIN), WORKER: (WORKER, ADMIN), ADMIN: (ADMIN,)}
+_INCLUDED_IN = {
+    READ: (READ, TUNE, ADMIN),
+    TUNE: (TUNE, ADMIN),
+    WORKER: (WORKER, ADMIN),
+    TUNE_OR_WORKER: (TUNE, WORKER, ADMIN),
+    ADMIN: (ADMIN,),
+}
 # Servers remember the tokens for this long, so a change waits as long before it reports success.
 _REMEMBERED_SECONDS = 0.5
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tunery.primitives import wire
 from tunery.primitives.results import Answer
-from tunery.primitives.wire import fields
+from tunery.primitives.wire import InvalidMessage, fields
 from tunery.proto import problems_pb2, results_pb2
 from tunery.proto import tuning_pb2 as pb
 from tunery.server import requests
@@ -15,16 +15,18 @@ from tunery.server.lookups import Lookups
 from tunery.server.settings import MAX_PROBLEMS_PER_REQUEST
 from tunery.server.tokens import ADMIN, READ, TUNE, Forbidden
 from tunery.server.watching import Watchers
-from tunery.store import jobs, misses, overview, pairs, progress, results, trials, workers, workloads
-from tunery.store.paging import Page
+from tunery.store import caches, jobs, misses, overview, pairs, progress, results, trials, workers, workloads
+from tunery.store.paging import MAX_PAGE_SIZE, Page
 
 SCOPES = {
-    **dict.fromkeys(("Tune", "RetuneStale", "CancelJob"), TUNE),
+    **dict.fromkeys(("Tune", "RetuneStale", "CancelJob", "PutCacheEntry"), TUNE),
     **dict.fromkeys(("WatchJob", "GetJob", "ListJobs", "ListTasks", "Lookup", "GetOverview"), READ),
     **dict.fromkeys(("ListResults", "ListTrials", "ListWorkers", "ListMisses"), READ),
-    **dict.fromkeys(("PairResults", "GetProblem", "ListWorkloads"), READ),
+    **dict.fromkeys(("PairResults", "GetProblem", "ListWorkloads", "ListCacheEntries"), READ),
     **dict.fromkeys(("ImportResults", "PruneTrials"), ADMIN),
 }
+
+_MAX_CACHED_CHARACTERS = 1 << 18
 
 
 class Tuning:
@@ -135,6 +137,18 @@ class Tuning:
         if not request.dry_run:
             log.info("pruned %d trials", pruned, extra={"trials": pruned, "owner": call.owner})
         return pb.PruneTrialsResponse(trials=pruned)
+
+    def PutCacheEntry(self, request: pb.PutCacheEntryRequest, call: Call) -> pb.PutCacheEntryResponse:
+        if len(request.text) > _MAX_CACHED_CHARACTERS or "\0" in request.text:
+            raise InvalidMessage(f"a cache entry is a text of at most {_MAX_CACHED_CHARACTERS:,} characters, none NUL")
+        cache, key = fields.name("the cache", request.cache), fields.name("the key", request.key)
+        caches.put(self._database, cache, key, request.text, call.owner)
+        return pb.PutCacheEntryResponse()
+
+    def ListCacheEntries(self, request: pb.ListCacheEntriesRequest, call: Call) -> pb.ListCacheEntriesResponse:
+        cache, key = fields.name("the cache", request.cache), fields.name("the key", request.key, required=False)
+        most = fields.number("the limit", request.limit, 1, MAX_PAGE_SIZE)
+        return pb.ListCacheEntriesResponse(texts=caches.newest(self._database, cache, key, most))
 
 
 def _imported(result: results_pb2.Result) -> tuple[Answer, results_pb2.Winner]:

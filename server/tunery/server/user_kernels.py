@@ -12,11 +12,11 @@ from tunery.server.calls import Call, ShuttingDown
 from tunery.server.context import Context
 from tunery.server.dispatch import Dispatch
 from tunery.server.settings import DEFAULT_SECONDS, MAX_SECONDS
-from tunery.server.tokens import TUNE, Forbidden
+from tunery.server.tokens import TUNE_OR_WORKER, Forbidden
 from tunery.store import assignments, user_kernels
 from tunery.store.leases import Claim
 
-SCOPES = dict.fromkeys(("ClaimKernel", "HoldTask", "ReportTrials", "FinishTask"), TUNE)
+SCOPES = dict.fromkeys(("ClaimKernel", "HoldTask", "ReportTrials", "FinishTask"), TUNE_OR_WORKER)
 
 _MAX_WAIT_SECONDS = 60.0
 _POLL_SECONDS = 0.25  # the caller that measures may be with another server
@@ -61,8 +61,10 @@ class UserKernels:
 
     def _caller(self, request: ClaimKernelRequest) -> user_kernels.Caller:
         problem, toolchain = wire.problem_from_proto(request.problem), wire.toolchain_from_proto(request.toolchain)
-        if problem.has_solvers or toolchain.solver_set != USERS_SOLVER_SET:
-            raise InvalidMessage(f"only a user's kernel can be claimed, and with the solver set {USERS_SOLVER_SET!r}")
+        if problem == problem.as_request or toolchain.solver_set != USERS_SOLVER_SET:
+            raise InvalidMessage(
+                f"only a user's kernel can be claimed, with a digest and the solver set {USERS_SOLVER_SET}"
+            )
         return user_kernels.Caller(
             problem,
             wire.target_from_proto(request.target),
@@ -71,4 +73,5 @@ class UserKernels:
             fields.name("the host", request.host),
             fields.one_line(request.name or request.host, fields.MAX_NAME),
             self._context.private_id,
+            request.force,
         )

@@ -50,6 +50,7 @@ def _problem_row(problem: Problem) -> Record:
         "type": problem.main_type,
         "descriptor": str(problem),
         "flops": float(problem.flops),
+        "in_first_release": problem.in_first_release,
         **place_of(problem)._asdict(),
         "message": wire.problem_to_proto(problem).SerializeToString(),
     }

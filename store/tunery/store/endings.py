@@ -1,9 +1,9 @@
-"""The four ways in which a worker ends an attempt. Each says whether it was accepted, also when it is repeated."""
+"""The ways in which a worker ends an attempt. Each says whether it was accepted, also when it is repeated."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, exists, insert, select, update
+from sqlalchemy import Connection, bindparam, exists, func, insert, select, update
 
 from tunery.primitives import wire
 from tunery.primitives.builds import Build
@@ -20,6 +20,7 @@ from tunery.store.tables import (
     FAILED,
     IS_WANTED,
     QUEUED,
+    attempts,
     entries,
     misses,
     problems,
@@ -31,7 +32,7 @@ from tunery.store.workers import build_in
 
 _HELD_TASK = (
     select(
-        *tasks.c["id", "key", "target", "hardware", "threads", "build", "only_solvers", "seconds", "force"],
+        *tasks.c["id", "key", "target", "hardware", "threads", "build", "only_solvers", "offer", "seconds", "force"],
         *problems.c["op", "flops", *Place._fields],
         *workers.c["name", "message"],
         exists().where(results.c.key == tasks.c.key, results.c.target == tasks.c.target).label("has_results"),
@@ -42,6 +43,7 @@ _HELD_TASK = (
     .where(IS_HELD)
     .with_for_update(key_share=True, of=tasks)
 )
+_OF_THE_WORK = ("key", "target", "hardware", "threads", "build", "only_solvers", "offer")
 _ADD_RESULT = insert(results)
 _END_TASK = update(tasks).where(IS_HELD).values(state=DONE, ended_at=NOW, **UNHELD)
 _WAITING = (entries.c.task_id == bindparam("task")) & IS_WANTED
@@ -56,6 +58,7 @@ _WAITING_JOBS = select(entries.c.job_id).where(_WAITING)
 class _Answered(NamedTuple):
     result_id: int
     seconds: float  # the budget that counts as spent
+    moved: Mapping[str, object] = {}  # columns that change in the entries that it answers
 
 
 def finish(database: Database, lease: Lease, winner: Winner, just_stored: Sequence[Trial] = ()) -> bool:
@@ -73,6 +76,11 @@ def finish(database: Database, lease: Lease, winner: Winner, just_stored: Sequen
 def uphold(database: Database, lease: Lease, result_id: int) -> bool:
     """The worker found that no solver which changed applies to the problem, so its earlier winner is current again."""
     return _end_with(database, lease, lambda connection, task: _renew_edition(connection, task, result_id))
+
+
+def refer(database: Database, lease: Lease, key: str, build: Build) -> bool:
+    """The worker called an offered kernel, whose winner was stored under its own key as any caller's is."""
+    return _end_with(database, lease, lambda connection, task: _refer(connection, task, key, build))
 
 
 def fail(database: Database, lease: Lease, reason: str) -> bool:
@@ -118,6 +126,17 @@ def _renew_edition(connection: Connection, task: Row, result_id: int) -> _Answer
     return _Answered(result_id, upheld.seconds)
 
 
+def _refer(connection: Connection, task: Row, key: str, build: Build) -> _Answered:
+    winner = history.standing(history.rounds_of(connection, [key], task.target, "")[key], build)
+    if winner is None or not task.offer:
+        raise Conflict(f"no winner of {key} on {task.target} can stand for this task")
+    began = select(func.min(attempts.c.started_at)).where(attempts.c.task_id == task.id).scalar_subquery()
+    measured_by = connection.scalar(
+        select(results.c.task_id).where(results.c.id == winner.id, results.c.measured_at >= began)
+    )
+    return _Answered(winner.id, task.seconds, {"key": key, "task_id": measured_by})
+
+
 def _store(connection: Connection, task: Row, winner: Winner) -> _Answered:
     """A sound winner stays if this round was disturbed."""
     build = build_in(task.message)
@@ -158,14 +177,15 @@ def _end(connection: Connection, lease: Lease, task: Row, answered: _Answered) -
     connection.execute(_END_TASK, lease_parameters(lease))
     waiting = connection.scalars(_WAITING_JOBS, {"task": task.id}).all()
     outcome = {"task": task.id, "spent": answered.seconds, "forced": task.force, "result": answered.result_id}
-    if connection.execute(_SATISFY, outcome).rowcount < len(waiting):
+    satisfy = _SATISFY.values(answered.moved) if answered.moved else _SATISFY
+    if connection.execute(satisfy, outcome).rowcount < len(waiting):
         _follow_up(connection, task)
     return waiting
 
 
 def _follow_up(connection: Connection, task: Row) -> None:
     """Jobs that joined while it ran, and asked for more than it was claimed with, move to a new task."""
-    same = {name: getattr(task, name) for name in ("key", "target", "hardware", "threads", "build", "only_solvers")}
+    same = {name: getattr(task, name) for name in _OF_THE_WORK}
     new = insert(tasks).values(state=QUEUED, priority=jobs.highest_priority(task.id), **same)
     new_id = insert_one(connection, new)
     connection.execute(update(entries).where(_WAITING).values(task_id=new_id), {"task": task.id})

@@ -1,7 +1,7 @@
 """Starts and ends jobs. A job has an entry per problem and target, and entries for the same work share a task."""
 
 import collections
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -75,7 +75,7 @@ def create(connection: Connection, request: Request) -> int:
     """The problems and targets must be in the catalog."""
     columns = {name: getattr(request, name) for name in ("name", "priority", "owner", "request_id", "server")}
     job_id = insert_one(connection, insert(jobs).values(created_at=NOW, build=request.build.name, **columns))
-    by_target = collections.defaultdict(list)
+    by_target, offers = collections.defaultdict(list), {each.problem.key: each.problem.offer for each in request.wanted}
     for number, each in enumerate(request.wanted):
         row = {"job_id": job_id, "number": number, "key": each.problem.key, "target": each.target.name}
         row |= {"item": each.item, "name": each.name, "calls": each.calls, "seconds": each.seconds}
@@ -88,7 +88,7 @@ def create(connection: Connection, request: Request) -> int:
         build = workers.current_build(fleet, target.hardware.name, target.threads, request.build)
         if not request.force:
             _reuse_winners(connection, rows, target, build, request)
-        _join_tasks(connection, [row for row in rows if not row["result_id"]], target, build, request)
+        _join_tasks(connection, [row for row in rows if not row["result_id"]], target, build, request, offers)
         connection.execute(insert(entries), [row | {"outcome": DONE if row["result_id"] else None} for row in rows])
     settle(connection, [job_id])
     return job_id
@@ -114,7 +114,12 @@ def _reuse_winners(
 
 
 def _join_tasks(
-    connection: Connection, rows: list[dict[str, Any]], target: Target, build: Build, request: Request
+    connection: Connection,
+    rows: list[dict[str, Any]],
+    target: Target,
+    build: Build,
+    request: Request,
+    offers: Mapping[str, str],
 ) -> None:
     if not rows:
         return
@@ -124,7 +129,7 @@ def _join_tasks(
     connection.execute(update(tasks).where(is_open, tasks.c.priority < request.priority).values(routing))
     open_tasks = select(tasks.c.key, tasks.c.id).where(is_open)
     ids = as_dict(connection, open_tasks)
-    if missing := [{"key": key} for key in _keys(rows) if key not in ids]:
+    if missing := [{"key": key, "offer": offers[key]} for key in _keys(rows) if key not in ids]:
         where = {"target": target.name, "hardware": target.hardware.name, "threads": target.threads}
         connection.execute(
             insert(tasks).values(state=QUEUED, only_solvers=request.only_solvers, **routing, **where), missing

@@ -13,7 +13,7 @@ from tunery.store import jobs as job_store
 from tunery.store.database import Database
 from tunery.store.errors import NotFound
 from tunery.store.sql import NOW, Row
-from tunery.store.tables import FAILED, IS_WANTED, QUEUED, RUNNING, attempts, entries, jobs, tasks, workers
+from tunery.store.tables import FAILED, IS_WANTED, QUEUED, RUNNING, attempts, entries, jobs, offers, tasks, workers
 from tunery.store.workers import IN_FLEET, IS_LIVE, LIVE, STOPPED, build_in, is_users
 
 MAX_TRIES = 5
@@ -32,6 +32,7 @@ _HAS_WORKER_OF_ITS_BUILD = exists().where(
     workers.c.threads >= tasks.c.threads,
     workers.c.build == tasks.c.build,
 )
+_IS_OFFERED = exists().where(offers.c.name == tasks.c.offer, offers.c.worker_id == _ASKER.c.id)
 _NEXT_TASK = (
     select(tasks.c.id)
     .where(
@@ -43,6 +44,7 @@ _NEXT_TASK = (
         _ASKER.c.lists_solvers | (tasks.c.only_solvers == ""),
         case(
             (_ASKER.c.server.is_not(None), _FOR_ITS_SERVER.correlate(tasks, _ASKER)),
+            (tasks.c.offer != "", _IS_OFFERED.correlate(tasks, _ASKER)),
             else_=(tasks.c.build == _ASKER.c.build) | ~_HAS_WORKER_OF_ITS_BUILD,
         ),
     )

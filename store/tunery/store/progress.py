@@ -22,6 +22,7 @@ _HAS_BEGUN = exists().where(entries.c.job_id == jobs.c.id, tasks.c.id == entries
 _JOB_STATE = func.coalesce(jobs.c.outcome, case((_HAS_BEGUN, RUNNING), else_=QUEUED))
 _JOBS = select(jobs, _JOB_STATE.label("state"))
 _OF_TASK = attempts.c.task_id == entries.c.task_id
+_IS_OF_ANOTHER_BUILD = (results.c.build != jobs.c.build) & results.c.edition.is_distinct_from(entries.c.edition)
 _TASKS = select(
     entries,
     _ENTRY_STATE.label("state"),
@@ -32,7 +33,7 @@ _TASKS = select(
     problems.c.message.label("problem_message"),
     targets.c.message.label("target_message"),
     results.c.message.label("winner"),
-    ((results.c.build != jobs.c.build) & results.c.edition.is_distinct_from(entries.c.edition)).label("stale"),
+    (_IS_OF_ANOTHER_BUILD & ~workers.is_users(results.c.build)).label("stale"),
 ).select_from(
     _WITH_TASKS.join(jobs, jobs.c.id == entries.c.job_id)
     .join(problems, problems.c.key == entries.c.key)
@@ -97,7 +98,7 @@ def _jobs(connection: Connection, rows: Rows) -> list[Job]:
         )
         for row in rows
     }
-    groups = entries.c.job_id, entries.c.target, _ENTRY_STATE.label("state")
+    groups = entries.c.job_id, entries.c.target, tasks.c.offer, _ENTRY_STATE.label("state")
     counts = select(*groups, func.count().label("count")).select_from(_WITH_TASKS).where(entries.c.job_id.in_(found))
     counted = counts.group_by(*groups).subquery()
     query = select(counted, *targets.c["hardware", "threads", "message"]).join(
@@ -105,15 +106,17 @@ def _jobs(connection: Connection, rows: Rows) -> list[Job]:
     )
     servers = {row.id: row.server for row in rows}
     fleet: list[workers.Live] | None = None
-    for job_id, _, state, count, hardware, threads, target in connection.execute(query.order_by(targets.c.name)).all():
+    groups_found = connection.execute(query.order_by(targets.c.name)).all()
+    for job_id, _, offer, state, count, hardware, threads, message in groups_found:
         job = found[job_id]
         job.total += count
         setattr(job, state, getattr(job, state) + count)
         # A private server's client starts the worker itself.
         if state == QUEUED and not servers[job_id]:
             fleet = workers.live(connection) if fleet is None else fleet
-            if not workers.serving(fleet, hardware, threads):
-                job.unserved.append(Target.FromString(target))
+            target = Target.FromString(message)
+            if not workers.serving(fleet, hardware, threads, offer) and target not in job.unserved:
+                job.unserved.append(target)
     return list(found.values())
 
 

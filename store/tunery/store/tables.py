@@ -20,6 +20,7 @@ from sqlalchemy import (
     Table,
     Text,
     false,
+    true,
 )
 
 SCHEMA_REVISION = "0002"
@@ -66,6 +67,7 @@ problems = Table(
     _required("type", Text),
     _required("descriptor", Text),
     _required("flops", Double),
+    _required("in_first_release", Boolean, server_default=true()),  # whether a client of tunery 0.1.0 can read it
     *_similarity(),
     _required("message", LargeBinary),
 )
@@ -106,6 +108,14 @@ workers = Table(
     _required("message", LargeBinary),
 )
 
+# The users' kernels that a worker's packages offer.
+offers = Table(
+    "offers",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("worker_id", Text, ForeignKey("workers.id"), primary_key=True),
+)
+
 tasks = Table(
     "tasks",
     metadata,
@@ -116,6 +126,7 @@ tasks = Table(
     _required("threads", Integer),
     _required("build", Text),  # workers of other builds leave it alone while one of this build is live
     _only_solvers(),
+    _required("offer", Text, server_default=""),  # if any, only a worker that offers this kernel can take it
     _required("priority", Integer),
     _required("state", Text),
     _required("attempt", Integer, default=0),
@@ -230,6 +241,17 @@ misses = Table(
     Column("target", Text, ForeignKey("targets.name"), primary_key=True),
     _required("lookups", BigInteger, index=True),
     _required("last_at", Double),
+)
+
+cache_entries = Table(
+    "cache_entries",
+    metadata,
+    Column("cache", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    _required("text", Text),
+    _required("owner", Text, index=True),  # a token's name
+    _required("stored_at", Double),
+    Index(None, "cache", "stored_at"),
 )
 
 tokens = Table(

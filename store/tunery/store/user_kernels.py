@@ -30,6 +30,7 @@ class Caller(NamedTuple):
     host: str
     name: str
     server: str | None  # the private one that it belongs to
+    force: bool = False
 
 
 def claim(database: Database, caller: Caller, lease_seconds: float) -> Winner | Claim | None:
@@ -62,6 +63,8 @@ def cancel_unheld(database: Database) -> None:
 
 def _winner(connection: Connection, caller: Caller) -> Winner | None:
     """A disturbed one will do, or callers that start together would each measure, and disagree."""
+    if caller.force:
+        return None
     key = caller.problem.key
     rounds = history.rounds_of(connection, [key], caller.target.name, "")[key]
     had_budget = any(each.build == caller.build.name and each.seconds >= caller.seconds for each in rounds)
@@ -85,7 +88,7 @@ def _begin(connection: Connection, caller: Caller, lease_seconds: float) -> Clai
         insert(workers).values(state=STOPPED, server=caller.server, message=message, **who, **place, **times)
     )
     held = {"state": RUNNING, "attempt": 1, "worker_id": worker_id, "lease_ends_at": NOW + lease_seconds}
-    work = {"key": key, "target": target.name, "seconds": caller.seconds, "priority": jobs.INTERACTIVE}
-    task_id = insert_one(connection, insert(tasks).values(**work, **place, **held))
+    work = {"key": key, "target": target.name, "seconds": caller.seconds, "force": caller.force}
+    task_id = insert_one(connection, insert(tasks).values(priority=jobs.INTERACTIVE, **work, **place, **held))
     connection.execute(insert(attempts).values(task_id=task_id, attempt=1, worker_id=worker_id, started_at=NOW))
-    return Claim(task_id, 1, key, target.name, caller.seconds, False, "", caller.host, caller.build)
+    return Claim(task_id, 1, key, target.name, caller.seconds, caller.force, "", caller.host, caller.build)

@@ -1,10 +1,10 @@
 """The workers that have announced themselves, and what follows from them: which targets and builds are served."""
 
 import collections
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, case, func, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, case, exists, func, select, update
 
 from tunery.primitives import wire
 from tunery.primitives.builds import USERS_SOLVER_SET, Build
@@ -15,13 +15,14 @@ from tunery.store.database import Database
 from tunery.store.errors import Conflict, NotFound
 from tunery.store.paging import Page
 from tunery.store.sql import NOW, insert_new, timestamp
-from tunery.store.tables import tasks, workers
+from tunery.store.tables import offers, tasks, workers
 
 LIVE, DRAINING, STOPPED, LOST = "live", "draining", "stopped", "lost"
 
 IS_LIVE = (workers.c.state == LIVE) & (workers.c.lost_at > NOW)
 IN_FLEET = workers.c.server.is_(None)
 _STATE = case(((workers.c.state != STOPPED) & (workers.c.lost_at <= NOW), LOST), else_=workers.c.state)
+_NAMED_OFFERS = 10
 _FIXED = ("host", "hardware", "threads", "build")
 _HEARD = (
     update(workers)
@@ -34,6 +35,7 @@ class Live(NamedTuple):
     hardware: str
     threads: int
     build: Build
+    offers: Collection[str] = ()
 
 
 def is_users(build: ColumnElement[str]) -> ColumnElement[bool]:
@@ -59,6 +61,7 @@ def announce(database: Database, worker: Worker, patience: float, server: str | 
         times = dict.fromkeys(("started_at", "seen_at", "lost_at"), connection.scalar(select(NOW)))
         first = {"id": worker.id, "server": server, "lists_solvers": bool(build.solvers)}
         insert_new(connection, workers, [{**first, **fixed, **changing, **times}])
+        insert_new(connection, offers, [{"name": name, "worker_id": worker.id} for name in worker.offers])
         if not connection.execute(_HEARD, heard).rowcount:
             raise Conflict(f"the id {worker.id} belongs to a worker with another host, class, thread count or build")
 
@@ -90,7 +93,10 @@ def live(connection: Connection, server: str | None = None) -> list[Live]:
     """The fleet's live workers and those of the private `server`, the newest first."""
     query = select(*workers.c["hardware", "threads", "message"]).where(IS_LIVE, IN_FLEET | (workers.c.server == server))
     rows = connection.execute(query.order_by(workers.c.started_at.desc()))
-    return [Live(hardware, threads, build_in(message)) for hardware, threads, message in rows]
+    found = [(hardware, threads, Worker.FromString(message)) for hardware, threads, message in rows]
+    return [
+        Live(hardware, threads, wire.build_from_proto(each.toolchain), each.offers) for hardware, threads, each in found
+    ]
 
 
 def build_in(message: bytes) -> Build:
@@ -109,8 +115,9 @@ def newest_builds(connection: Connection) -> dict[str, Build]:
     return {hardware: build_in(message) for hardware, message in rows}
 
 
-def serving(some: Iterable[Live], hardware: str, threads: int) -> list[Live]:
-    return [worker for worker in some if worker.hardware == hardware and worker.threads >= threads]
+def serving(some: Iterable[Live], hardware: str, threads: int, offer: str = "") -> list[Live]:
+    fitting = (worker for worker in some if worker.hardware == hardware and worker.threads >= threads)
+    return [worker for worker in fitting if not offer or offer in worker.offers]
 
 
 def current_build(fleet: Iterable[Live], hardware: str, threads: int, asked: Build) -> Build:
@@ -119,18 +126,32 @@ def current_build(fleet: Iterable[Live], hardware: str, threads: int, asked: Bui
     return asked if not builds or any(build.name == asked.name for build in builds) else builds[0]
 
 
-def resolve_classes(database: Database, names: Sequence[str], every_live: bool) -> dict[Hardware, int]:
-    """The named classes, each with the commonest thread count of its live workers, or else of all it has had."""
+def check_offer(database: Database, offer: str) -> None:
+    """Raises NotFound unless a worker of the fleet has offered the kernel, now or earlier."""
+    offered = select(offers.c.name).join(workers).where(IN_FLEET).distinct()
+    with database.read() as connection:
+        if not connection.scalar(offered.where(offers.c.name == offer)):
+            known = ", ".join(connection.scalars(offered.order_by(offers.c.name).limit(_NAMED_OFFERS)))
+            raise NotFound(f"no worker has a package that offers the kernel {offer}; offered: {known or 'none'}")
+
+
+def resolve_classes(database: Database, names: Sequence[str], every_live: bool, offer: str = "") -> dict[Hardware, int]:
+    """The named classes, each with the commonest thread count of its live workers, or else of all it has had.
+
+    With an `offer`, only the workers that have that kernel count.
+    """
     query = select(workers.c.hardware, workers.c.threads, workers.c.message, IS_LIVE.label("live"))
     query = query.where(IN_FLEET, ~is_users(workers.c.build))
-    by_class = collections.defaultdict(list)
+    if offer:
+        query = query.where(exists().where(offers.c.name == offer, offers.c.worker_id == workers.c.id))
+    by_class, having = collections.defaultdict(list), f" that offers {offer}" if offer else ""
     with database.read() as connection:
         for row in connection.execute(query.order_by(workers.c.hardware, workers.c.threads.desc())):
             by_class[row.hardware].append(row)
-    chosen = [_one_class(name, list(by_class)) for name in names]
+    chosen = [_one_class(name, list(by_class), having) for name in names]
     chosen += [name for name, rows in by_class.items() if every_live and any(row.live for row in rows)]
     if every_live and not chosen:
-        raise Conflict("no hardware class has a live worker")
+        raise Conflict(f"no hardware class has a live worker{having}")
     resolved = {}
     for name in chosen:
         rows = [row for row in by_class[name] if row.live] or by_class[name]
@@ -139,10 +160,10 @@ def resolve_classes(database: Database, names: Sequence[str], every_live: bool) 
     return resolved
 
 
-def _one_class(name: str, known: list[str]) -> str:
+def _one_class(name: str, known: list[str], having: str) -> str:
     matches = [name] if name in known else [full for full in known if full.startswith(name.lower())]
     if not matches:
-        raise NotFound(f"no worker of the class {name!r} has registered; known: {', '.join(known) or 'none'}")
+        raise NotFound(f"no worker of the class {name!r}{having} has registered; known: {', '.join(known) or 'none'}")
     if len(matches) > 1:
         raise wire.InvalidMessage(f"{name!r} is the start of several hardware classes: {', '.join(matches)}")
     return matches[0]

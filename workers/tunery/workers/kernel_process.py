@@ -139,7 +139,7 @@ class KernelProcess:
             self._wait(process, connection, patience)
             status, result = connection.recv()
         except (EOFError, ConnectionError):
-            raise TrialFailed("crashed", f"the kernel process {_ending(self._kill())}") from None
+            raise TrialFailed("crashed", f"the kernel process {ending(self._kill())}") from None
         except BaseException:
             self._kill()
             raise
@@ -184,7 +184,7 @@ class KernelProcess:
         return process.returncode
 
 
-def _ending(status: int) -> str:
+def ending(status: int) -> str:
     if status == -signal.SIGKILL:
         return "was killed, perhaps for lack of memory"
     return f"ended with: {signal.strsignal(-status)}" if status < 0 else f"exited with status {status}"

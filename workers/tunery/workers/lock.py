@@ -13,10 +13,14 @@ from tunery.primitives.errors import Error
 _PATIENCE = 0.25  # seconds between calls of `checkpoint`
 
 
+def lock_directory() -> Path:
+    return Path(os.environ.get("TUNERY_LOCK_DIR") or Path(tempfile.gettempdir(), f"tunery-locks-{os.getuid()}"))
+
+
 @contextlib.contextmanager
 def device_lock(names: Iterable[str], checkpoint: Callable[[], None]) -> Iterator[None]:
     """Holds a lock for each name, which the system frees if this process dies. `checkpoint` raises to stop waiting."""
-    directory = Path(os.environ.get("TUNERY_LOCK_DIR") or Path(tempfile.gettempdir(), f"tunery-locks-{os.getuid()}"))
+    directory = lock_directory()
     with contextlib.ExitStack() as held:
         for name in sorted(names):  # one order for all, so that workers with overlapping cores cannot deadlock
             lock = filelock.FileLock(directory / f"{name}.lock")

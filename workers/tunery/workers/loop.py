@@ -7,12 +7,13 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from tunery.native.registry import is_current, local_build
 from tunery.primitives import wire
 from tunery.primitives.errors import Error
+from tunery.primitives.results import Answer
 from tunery.proto import dispatch_pb2, results_pb2
 from tunery.workers.attempt import Attempt
 from tunery.workers.devices.device import Device
@@ -45,6 +46,16 @@ class LongPoll:
         checkpoint()
 
 
+class Offers(Protocol):
+    """The users' kernels that installed packages offer."""
+
+    @property
+    def names(self) -> Sequence[str]: ...
+
+    def tune(self, task: Task, force: bool, checkpoint: Callable[[], None]) -> Answer:
+        """Calls the kernel, which stores its own winner. It takes the device's lock itself."""
+
+
 class Stopped(Exception):
     """Unwinds work that is no longer wanted."""
 
@@ -52,9 +63,9 @@ class Stopped(Exception):
 class Worker:
     """Signal handlers and other threads may set `draining` (take no more tasks) and `interrupted` (leave now)."""
 
-    def __init__(self, device: Device, link: Link, name: str | None = None) -> None:
+    def __init__(self, device: Device, link: Link, name: str | None = None, offers: Offers | None = None) -> None:
         self.draining = self.interrupted = False
-        self._device, self._link = device, link
+        self._device, self._link, self._offers = device, link, offers
         self._attempt: Attempt | None = None
         self._process = KernelProcess(device, self._check_busy)
         self._peaks: dict[str, float] = {}
@@ -105,6 +116,8 @@ class Worker:
         number = assignment.lease.task_id
         try:
             task = task_of(assignment)
+            if task.problem.offer and self._offers:
+                return {"tuned": _tuned(self._offers.tune(task, assignment.force, self._check_busy))}
             if assignment.doubted_id and self._upholds(assignment.doubted, task):
                 _log.info("task %d: no solver that changed applies to %s", number, task.problem)
                 return {"upheld": assignment.doubted_id}
@@ -194,9 +207,15 @@ class Worker:
             threads=self._device.threads,
             toolchain=wire.build_to_proto(self._build),
             peak_gflops=self._peaks,
+            offers=self._offers.names if self._offers else (),
             cores=sorted(os.sched_getaffinity(0)),
             state=results_pb2.WORKER_STATE_DRAINING if self.draining else results_pb2.WORKER_STATE_LIVE,
         )
+
+
+def _tuned(answer: Answer) -> dispatch_pb2.TunedKernel:
+    _log.info("%s in %.1f us with %s", answer.problem, answer.microseconds, answer.choice)
+    return dispatch_pb2.TunedKernel(key=answer.problem.key, toolchain=wire.answer_to_proto(answer).toolchain)
 
 
 def task_of(assignment: dispatch_pb2.Assignment) -> Task:

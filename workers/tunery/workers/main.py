@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+from collections.abc import Callable
 from pathlib import Path
 
 import threadpoolctl
@@ -12,7 +13,7 @@ from tunery.transport.channel import Endpoint
 from tunery.workers.cores import parse_cores, pin_process
 from tunery.workers.devices.registry import open_device
 from tunery.workers.link import Link
-from tunery.workers.loop import Engine, LongPoll, Worker
+from tunery.workers.loop import Engine, LongPoll, Offers, Worker
 
 
 def run_worker(
@@ -25,6 +26,7 @@ def run_worker(
     name: str | None = None,
     token: str | None = None,
     ca_file: Path | None = None,
+    find_offers: Callable[[Endpoint, str], Offers] | None = None,
 ) -> None:
     """Tunes the server's tasks for up to `threads` threads until a signal comes. Call it on the main thread.
 
@@ -40,7 +42,9 @@ def run_worker(
     with contextlib.ExitStack() as stack:
         # The search's BLAS threads would spin on the cores that are being timed.
         stack.enter_context(threadpoolctl.threadpool_limits(1, "blas"))
-        worker = Worker(opened, stack.enter_context(contextlib.closing(Link(Endpoint(server, token, ca_file)))), name)
+        endpoint = Endpoint(server, token, ca_file)
+        link = stack.enter_context(contextlib.closing(Link(endpoint)))
+        worker = Worker(opened, link, name, find_offers(endpoint, device.strip().lower()) if find_offers else None)
 
         def on_signal(number: int, _: object) -> None:
             worker.interrupted |= worker.draining or number == signal.SIGINT

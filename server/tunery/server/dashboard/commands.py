@@ -62,7 +62,7 @@ class Store:
 
 
 def can_be_given(problem: Problem) -> bool:
-    """Whether `tunery tune` would take its descriptor for this very problem. A user's own kernel has no such line."""
+    """Whether `tunery tune` would take its descriptor for this very problem, on any worker."""
     return is_tunable(problem) and keys_spelled(str(problem)) == [problem.key]
 
 

@@ -1,5 +1,6 @@
-"""Gives each result its edition and its mark of disturbance, and lets a task name the solvers to try.
+"""Gives each result its edition and its mark of disturbance, and lets a task name solvers or an offered kernel.
 
+It also marks the problems that tunery 0.1.0 can read, and adds the table for other tuners' caches.
 Every new column has a default, so a server that was started before this migration goes on working.
 """
 
@@ -27,6 +28,23 @@ def upgrade() -> None:
     op.add_column("tasks", sa.Column("only_solvers", sa.Text, nullable=False, server_default=""))
     op.add_column("entries", sa.Column("edition", sa.Text))
     op.add_column("workers", sa.Column("lists_solvers", sa.Boolean, nullable=False, server_default=sa.false()))
+    op.add_column("tasks", sa.Column("offer", sa.Text, nullable=False, server_default=""))
+    op.create_table(
+        "offers",
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("worker_id", sa.Text, nullable=False),
+        sa.ForeignKeyConstraint(["worker_id"], ["workers.id"], name="fk_offers_worker_id"),
+        sa.PrimaryKeyConstraint("name", "worker_id", name="pk_offers"),
+    )
+    op.add_column("problems", sa.Column("in_first_release", sa.Boolean, nullable=False, server_default=sa.true()))
+    op.create_table(
+        "cache_entries",
+        *(sa.Column(name, sa.Text, nullable=False) for name in ("cache", "key", "text", "owner")),
+        sa.Column("stored_at", sa.Double, nullable=False),
+        sa.PrimaryKeyConstraint("cache", "key", name="pk_cache_entries"),
+    )
+    op.create_index("ix_cache_entries_owner", "cache_entries", ["owner"])
+    op.create_index("ix_cache_entries_cache_stored_at", "cache_entries", ["cache", "stored_at"])
 
     is_open = sa.text("ended_at IS NULL")
     op.drop_index("ix_tasks_key_target", "tasks")
