@@ -77,3 +77,82 @@ def test_tuning_leaves_tensors_and_autograd_as_one_launch_would(address):
             return x.mul_(0.5) if way else x.div_(2)
 
         assert halve(torch.ones(4, 2, dtype=torch.bfloat16).T).sum() == 4
+        with torch.inference_mode():
+            assert halve(torch.ones(6)).sum() == 3
+        with torch.no_grad():
+            assert halve(torch.ones(8, requires_grad=True)).sum() == 4
+
+
+@interpreted
+def test_a_kernel_over_heuristics_is_known_by_their_code_and_its_own():
+    import triton
+
+    from tests.autotuning import kernels
+    from tunery.autotuning.identity import digest_of
+
+    two = {"FACTOR": lambda arguments: 2}
+    three = {"FACTOR": lambda arguments: 3}
+    pairs = [(two, kernels.scale), (three, kernels.scale), (two, kernels.add_up)]
+    assert len({digest_of(triton.heuristics(values)(kernel)) for values, kernel in pairs}) == 3
+
+
+@interpreted
+def test_a_config_that_faults_the_device_is_named_and_spared_the_next_process(address):
+    import torch
+    import triton
+
+    from tests.autotuning import kernels
+    from tunery.autotuning.session import Session
+
+    faults = []
+
+    def fault(arguments):
+        faults.append(1)
+        raise RuntimeError("an illegal memory access was encountered")
+
+    def launch(client):
+        listed = [*kernels.configs(), triton.Config({"BLOCK": 16}, pre_hook=fault)][::-1]
+        return kernels.launch(autotune_with(client)(listed, ["n"])(kernels.scale), torch.ones(9), torch.zeros(9))
+
+    with tunery.Client(address, timeout=60) as client, pytest.MonkeyPatch.context() as patches:
+        patches.setattr(Session, "has_lost_device", lambda session: True)
+        with pytest.raises(tunery.TuningFailed, match=r"BLOCK=16 .* faulted the device.*illegal memory access"):
+            launch(client)
+        assert launch(client).tolist() == [2] * 9 and faults == [1]
+
+
+@interpreted
+def test_torch_compile_is_given_the_stored_winner_alone(address):
+    import torch
+    import triton
+    from torch._higher_order_ops.triton_kernel_wrap import kernel_side_table
+
+    from tests.autotuning import kernels
+
+    class Traced(Exception):
+        pass
+
+    def backend(graph, inputs):
+        (launch,) = (node for node in graph.graph.nodes if "kernel_idx" in node.kwargs)
+        raise Traced(kernel_side_table.get_kernel(launch.kwargs["kernel_idx"]).configs)
+
+    def compiled_configs(kernel, length, dynamic):
+        torch.compiler.reset()
+        program = torch.compile(
+            lambda x: kernels.launch(kernel, x + 1, x), backend=backend, dynamic=dynamic, fullgraph=True
+        )
+        with pytest.raises(torch._dynamo.exc.BackendCompilerFailed) as caught:
+            program(torch.ones(length))
+        return caught.value.inner_exception.args[0]
+
+    with tunery.Client(address, timeout=60) as client, pytest.MonkeyPatch.context() as patches:
+        patches.setattr("torch.utils._triton.has_triton", lambda: True)  # it asks for a GPU
+        options = {"prune_configs_by": {"early_config_prune": lambda listed, named, **keywords: listed[:3]}}
+        eager, traced = (kernels.planted(autotune_with(client), **options) for _ in range(2))
+        traced.fn = triton.JITFunction(traced.base_fn)  # PyTorch traces no interpreted kernel
+        with pytest.warns(tunery.ServiceWarning, match="wrong, and never used"):
+            kernels.launch(eager, torch.ones(100), torch.ones(100))
+        for dynamic in (False, True):
+            assert compiled_configs(traced, 100, dynamic) == [eager.best_config]
+        with pytest.warns(tunery.ServiceWarning, match="no winner is stored, so Inductor tunes it"):
+            assert len(compiled_configs(traced, 90, False)) == 3

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
-from tunery.autotuning import answers
+from tunery.autotuning import answers, inductor
 from tunery.autotuning.call import BuildFailed, Call, Launch, Options, untraced
 from tunery.autotuning.identity import digest_of, problem_of, spell
 from tunery.autotuning.spaces import Listed, taking_its_keywords
@@ -45,6 +45,7 @@ def autotune(
         reference=reference, compare=compare, tolerance=tolerance, seconds=seconds, on_miss=on_miss, client=client
     )
     tritons = require("triton").autotune(configs, key, *triton_args, **triton_kwargs)
+    inductor.narrow_with(_stored_winner)
 
     def decorate(function: Any) -> Any:
         options.check_names(function.arg_names)
@@ -60,6 +61,7 @@ def patch_triton(*, seconds: float = 1, on_miss: str = "wait", client: Client | 
     options = Options(seconds=seconds, on_miss=on_miss, client=client)
     tritons = _autotuner_class().__base__
     tritons.run, tritons._tunery_options = _run, options
+    inductor.narrow_with(_stored_winner)
 
 
 @functools.cache
@@ -73,7 +75,7 @@ def _run(self: Any, *args: Any, **kwargs: Any) -> Any:
     """`Autotuner.run`, with the same keys in `cache`."""
     self.nargs = named = dict(zip(self.arg_names, args, strict=False))
     if len(self.configs) > 1:
-        given = named | {name: value for name, value in kwargs.items() if name in self.arg_names}
+        given = _given(self, named, kwargs)
         values = [given[name] for name in self.keys if name in given]
         key = (*values, *[str(value.dtype) for value in given.values() if hasattr(value, "dtype")])
         config = self.cache.get(key)
@@ -92,16 +94,35 @@ def _run(self: Any, *args: Any, **kwargs: Any) -> Any:
     return kernel
 
 
+def _given(tuner: Any, named: dict[str, Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    return named | {name: value for name, value in kwargs.items() if name in tuner.arg_names}
+
+
 def _settle(tuner: Any, args: tuple[Any, ...], kwargs: dict[str, Any], given: dict[str, Any], key: Any) -> Any:
     """The config for a new key. None on a device that tunery does not know."""
     try:
-        cuda = require("torch").cuda
-        name = f"cuda:{cuda.current_device() if cuda.is_available() else 0}"
-        local_gpu(name)
+        device = _current_device()
     except Error as error:
         warnings.warn(f"{error}; leaving the tuning to Triton", ServiceWarning, stacklevel=3)
         return None
-    return _Launch(tuner, args, kwargs, given).settle(key, name)
+    return _Launch(tuner, args, kwargs, given).settle(key, device)
+
+
+def _stored_winner(tuner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """For a launch that `torch.compile` traces. Pruning sees the symbolic sizes, so that the graph is guarded by it."""
+    tuner.nargs = named = dict(zip(tuner.arg_names, args, strict=False))
+    try:
+        given = {name: inductor.concrete(value) for name, value in _given(tuner, named, kwargs).items()}
+        return _Launch(tuner, args, kwargs, given).look_up(_current_device())
+    finally:
+        tuner.nargs = None
+
+
+def _current_device() -> str:
+    """Raises Error for one that tunery does not know."""
+    cuda = require("torch").cuda
+    local_gpu(name := f"cuda:{cuda.current_device() if cuda.is_available() else 0}")
+    return name
 
 
 class _Launch:
@@ -129,10 +150,20 @@ class _Launch:
                 print(f"tunery's {answer.match} answer for {tuner.base_fn.__name__} with the key {key}: {config}")
         return config
 
+    def look_up(self, device: str) -> Any:
+        """None where an ordinary launch would measure."""
+        if len(self._configs) == 1:
+            return self._configs[0]
+        answer = answers.lookup(call := self._call(device))
+        if answer.match == "exact" or (answer.match != "default" and self._options.on_miss == "nearest"):
+            return self._configs[self._space.position(answer.config)]
+        call.warn("no winner is stored, so Inductor tunes it unchecked; launch it once before compiling")
+        return None
+
     def _call(self, device: str) -> Call:
         tuner, given, reference = self._tuner, self._given, self._options.reference
         if tuner not in _digests:
-            _digests[tuner] = digest_of(tuner.fn, self._options.of_the_check)
+            _digests[tuner] = digest_of(tuner.fn, tuner.base_fn, self._options.of_the_check)
         # Pruning may depend on any argument, so the configs that it leaves are part of the problem.
         configs = [
             (tuple(row.items()), each.pre_hook) for row, each in zip(self._space.required(), self._configs, strict=True)
