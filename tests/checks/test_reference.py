@@ -14,7 +14,7 @@ from tunery.primitives.eltwise import GRADIENTS_FROM_DST, Eltwise, Softmax
 from tunery.primitives.matmul import InnerProduct, Matmul
 from tunery.primitives.movement import Concat, Reorder, Split
 from tunery.primitives.norm import LRN, BatchNorm, LayerNorm
-from tunery.primitives.pool import Pool
+from tunery.primitives.pool import POOL_ALGORITHMS, Pool
 from tunery.workers.reference import evaluate, stored
 
 PLAIN = {"src_type": "f32", "weights_type": "f32", "dst_type": "f32", "post_ops": (), "scales": (), "zero_points": ()}
@@ -198,6 +198,30 @@ def test_batch_norm_and_its_gradients():
                 return np.vdot(evaluate(problem, given | {name: x})["dst"], given["diff_dst"])
 
             assert_close(gradients[f"diff_{name}"], numeric_gradient(loss, given[name]), 1e-6)
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        *(Softmax(shape=(3, 4, 2), axis=1, log=log) for log in (False, True)),
+        *(
+            Pool(batch=1, channels=2, input=(5, 4), kernel=(3, 2), stride=(2, 1), padding=1, algorithm=algorithm)
+            for algorithm in POOL_ALGORITHMS
+        ),
+        *(LayerNorm(shape=(2, 2, 3), training=True, scale=True, shift=True, rms=rms) for rms in (False, True)),
+    ],
+    ids=str,
+)
+def test_a_gradient_is_that_of_its_forward_pass(forward):
+    backward, given = replace(forward, direction=forward.directions[-1]), normal(forward)
+    given |= evaluate(forward, given)
+    given["diff_dst"] = np.random.default_rng(1).standard_normal(given["dst"].shape)
+    for name, gradient in evaluate(backward, given).items():
+
+        def loss(x, name=name):
+            return np.vdot(evaluate(forward, given | {name.removeprefix("diff_"): x})["dst"], given["diff_dst"])
+
+        assert_close(gradient, numeric_gradient(loss, given[name.removeprefix("diff_")]), 1e-6)
 
 
 def test_layer_norm():

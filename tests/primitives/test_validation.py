@@ -56,7 +56,7 @@ def test_invalid(problem, changes, message):
         (INT8, {"scales": (Quantization("src", mask=2),)}, "src_scales with mask 2"),
         (RELU, {"algorithm": "mish"}, "activation 'mish'"),
         (RELU, {"algorithm": "gelu_erf", "direction": "bwd_data", "from_dst": True}, "cannot be taken from dst"),
-        (POOL, {"direction": "bwd_data"}, "pool direction"),
+        (POOL, {"direction": "bwd_weights"}, "pool direction"),
         (CONV, {"batch": 2**20, "in_channels": 2**20}, "the limit is 2\\^40"),
         (CONV, {"post_ops": (Sum(),) * 33}, "limit of 32"),
         (POOL, {"padding": 2}, "wholly in the padding"),

@@ -7,6 +7,8 @@ from tunery.native.kernel import build_kernel
 from tunery.native.registry import default_choice
 from tunery.readers import parse
 from tunery.workers.check import Checker
+from tunery.workers.reference import evaluate, reference_for
+from tunery.workers.reference.data import Sampler
 from tunery.workers.task import Task
 from tunery.workers.tuner import tune
 
@@ -82,6 +84,29 @@ def test_every_way_gives_the_kernels_result(line, target):
             want = expected[tensor].astype(np.float32)
             tolerance = 2e-2 if problem.outputs[tensor].type == "bf16" else 1e-4
             assert np.linalg.norm(output.float().numpy().reshape(want.shape) - want) <= tolerance * np.linalg.norm(want)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(f"--softmax --dir=BWD_D --alg={algorithm} 3x7x5" for algorithm in ("softmax", "logsoftmax")),
+        *(f"--pool --dir=BWD_D --alg={algorithm} mb2ic5ih9kh3sh2ph1" for algorithm in ("max", "avg_p", "avg_np")),
+        "--pool --dir=BWD_D --tag=axb mb2ic5id4kd2sd2",
+        *(f"--bnorm --dir={way} --flags=CHR --tag=axb mb2ic5ih4" for way in ("FWD_D", "BWD_D", "BWD_DW")),
+        *(f"--lnorm --dir={way} --flags=CH 2x3x20" for way in ("FWD_D", "BWD_D", "BWD_DW")),
+        "--bnorm --dir=BWD_DW --flags=H mb2ic5ih4",
+        "--lnorm --dir=BWD_DW --flags=H 3x20",
+    ],
+)
+def test_the_ways_of_training_give_the_references_result(line):
+    (problem,) = parse(f"--engine=gpu {line}")
+    arrays, _ = reference_for(problem).prepare(Sampler(np.random.default_rng(0), False, {}))
+    expected = evaluate(problem, arrays)
+    arrays |= {name: np.zeros(spec.shape, spec.dtype) for name, spec in problem.outputs.items()}
+    outputs = torch_baseline.ways(problem)["eager"]({name: torch.tensor(array) for name, array in arrays.items()})()
+    names = ["dst"] if "dst" in expected else list(problem.outputs)
+    for name, output in zip(names, outputs if isinstance(outputs, tuple) else [outputs], strict=True):
+        np.testing.assert_allclose(output.numpy(), expected[name], rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("line", ["--conv --dt=u8:s8:u8 " + SHAPE, "--conv mb1ic4ih8oc4oh8kh2ph0", "--lrn mb1ic8ih4"])

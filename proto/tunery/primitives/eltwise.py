@@ -91,9 +91,10 @@ class Eltwise(Problem):
 
 @dataclass(frozen=True, kw_only=True)
 class Softmax(Problem):
-    """Softmax along `axis`, or its logarithm. `dst_type` defaults to `src_type`."""
+    """Softmax along `axis`, or its logarithm. `dst_type` defaults to `src_type`. Its gradient is taken from dst."""
 
     op = "softmax"
+    directions = (FORWARD, BACKWARD_DATA)
 
     shape: tuple[int, ...]
     axis: int = -1
@@ -115,10 +116,18 @@ class Softmax(Problem):
         )
 
     def _inputs(self) -> Tensors:
-        return {"src": TensorSpec(self.shape, self.src_type, self.layout)}
+        if self.direction == FORWARD:
+            return {"src": TensorSpec(self.shape, self.src_type, self.layout)}
+        return dict.fromkeys(("dst", "diff_dst"), TensorSpec(self.shape, self.dst_type, self.layout))
 
     def _outputs(self) -> Tensors:
-        return {"dst": TensorSpec(self.shape, self.dst_type, self.layout)}
+        if self.direction == FORWARD:
+            return {"dst": TensorSpec(self.shape, self.dst_type, self.layout)}
+        return {"diff_src": TensorSpec(self.shape, self.src_type, self.layout)}
+
+    @property
+    def in_first_release(self) -> bool:
+        return self.direction == FORWARD
 
     @property
     def likeness(self) -> Likeness:
@@ -128,6 +137,7 @@ class Softmax(Problem):
 
     def _words(self) -> list[str]:
         return [
+            "--engine=gpu --dir=BWD_D" if self.direction != FORWARD else "",
             *spelling.sdt_and_ddt(self.src_type, self.dst_type),
             spelling.option("stag", spelling.tag(self.layout, len(self.shape)), PLAIN),
             "--alg=LOGSOFTMAX" if self.log else "",

@@ -122,6 +122,7 @@ class LayerNorm(Problem):
     """Over the last axis, which is innermost in memory. Flags are BatchNorm's; `rms` takes the mean as zero."""
 
     op = "lnorm"
+    directions = DIRECTIONS
 
     shape: tuple[int, ...]
     training: bool = False
@@ -136,11 +137,14 @@ class LayerNorm(Problem):
 
     def _canonicalize(self) -> None:
         shape = checks.shape("shape", self.shape, 2)
+        if self.direction == BACKWARD_WEIGHTS and not (self.scale or self.shift):
+            checks.settle(self, direction=BACKWARD_DATA)
         checks.settle(
             self,
             shape=shape,
-            training=bool(self.training and not self.global_stats),
-            **{flag: bool(getattr(self, flag)) for flag in ("global_stats", "scale", "shift", "rms")},
+            training=bool(self.training and not self.global_stats and self.direction == FORWARD),
+            **{flag: bool(getattr(self, flag)) for flag in ("global_stats", "scale", "rms")},
+            shift=bool(self.shift) and self.direction != BACKWARD_DATA,
             epsilon=checks.epsilon(self.epsilon),
             src_type=checks.choice("lnorm src type", self.src_type, FLOAT_TYPES),
             dst_type=checks.choice("lnorm dst type", self.dst_type or self.src_type, FLOAT_TYPES),
@@ -154,15 +158,26 @@ class LayerNorm(Problem):
         return _present(mean=(present and not self.rms, row), variance=(present, row))
 
     def _inputs(self) -> Tensors:
-        column = TensorSpec(self.shape[-1:], "f32")
+        column, backward = TensorSpec(self.shape[-1:], "f32"), self.direction != FORWARD
         return {
             "src": TensorSpec(self.shape, self.src_type, self.layout),
-            **self._statistics(self.global_stats),
-            **_present(scale=(self.scale, column), shift=(self.shift, column)),
+            **_present(diff_dst=(backward, TensorSpec(self.shape, self.dst_type, self.layout))),
+            **self._statistics(backward or self.global_stats),
+            **_present(scale=(self.scale, column), shift=(self.shift and not backward, column)),
         }
 
     def _outputs(self) -> Tensors:
-        return {"dst": TensorSpec(self.shape, self.dst_type, self.layout), **self._statistics(self.training)}
+        if self.direction == FORWARD:
+            return {"dst": TensorSpec(self.shape, self.dst_type, self.layout), **self._statistics(self.training)}
+        column, weights = TensorSpec(self.shape[-1:], "f32"), self.direction == BACKWARD_WEIGHTS
+        return {
+            "diff_src": TensorSpec(self.shape, self.src_type, self.layout),
+            **_present(diff_scale=(weights and self.scale, column), diff_shift=(weights and self.shift, column)),
+        }
+
+    @property
+    def in_first_release(self) -> bool:
+        return self.direction == FORWARD
 
     @property
     def likeness(self) -> Likeness:
@@ -175,6 +190,7 @@ class LayerNorm(Problem):
 
     def _words(self) -> list[str]:
         return [
+            "--engine=gpu" if self.direction != FORWARD else "",
             _direction_word(self.direction, self.training),
             *spelling.type_and_tag(spelling.alike(self.src_type, self.dst_type), self.layout, len(self.shape)),
             spelling.norm_flags(global_stats=self.global_stats, scale=self.scale, shift=self.shift, rms=self.rms),

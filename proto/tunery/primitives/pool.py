@@ -1,4 +1,4 @@
-"""Max and average pooling, forward."""
+"""Max and average pooling."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from tunery.primitives.dtypes import FLOAT_TYPES, INT8_TYPES
 from tunery.primitives.errors import Unsupported
 from tunery.primitives.layouts import PLAIN, channel_layout, given_layout
 from tunery.primitives.likeness import Likeness, family, variant
-from tunery.primitives.problem import Problem, Tensors, TensorSpec
+from tunery.primitives.problem import BACKWARD_DATA, FORWARD, Problem, Tensors, TensorSpec
 from tunery.primitives.window import Window
 
 POOL_ALGORITHMS = ("max", "avg_exclude_padding", "avg_include_padding")
@@ -15,9 +15,13 @@ POOL_ALGORITHMS = ("max", "avg_exclude_padding", "avg_include_padding")
 
 @dataclass(frozen=True, kw_only=True)
 class Pool(Window, Problem):
-    """`avg_include_padding` always divides by the kernel's size. `dst_type` defaults to `src_type`."""
+    """`avg_include_padding` always divides by the kernel's size. `dst_type` defaults to `src_type`.
+
+    Backward, `max` gives each window's gradient to its first largest element, which it finds in `src` again.
+    """
 
     op = "pool"
+    directions = (FORWARD, BACKWARD_DATA)
 
     batch: int
     channels: int
@@ -28,7 +32,7 @@ class Pool(Window, Problem):
 
     def _canonicalize(self) -> None:
         self._canonicalize_window()
-        types = FLOAT_TYPES + INT8_TYPES
+        types = FLOAT_TYPES + INT8_TYPES if self.direction == FORWARD else FLOAT_TYPES
         checks.settle(
             self,
             batch=checks.integer("batch", self.batch),
@@ -46,11 +50,23 @@ class Pool(Window, Problem):
         extents = (self.batch, self.channels, *map(max, self.input, self.output))
         checks.settle(self, layout=channel_layout("src", given_layout(self.op, self.layout), extents))
 
+    def _specs(self) -> tuple[TensorSpec, TensorSpec]:
+        src = TensorSpec((self.batch, self.channels, *self.input), self.src_type, self.layout)
+        return src, TensorSpec((self.batch, self.channels, *self.output), self.dst_type, self.layout)
+
     def _inputs(self) -> Tensors:
-        return {"src": TensorSpec((self.batch, self.channels, *self.input), self.src_type, self.layout)}
+        src, dst = self._specs()
+        if self.direction == FORWARD:
+            return {"src": src}
+        return {"src": src, "diff_dst": dst} if self.algorithm == "max" else {"diff_dst": dst}
 
     def _outputs(self) -> Tensors:
-        return {"dst": TensorSpec((self.batch, self.channels, *self.output), self.dst_type, self.layout)}
+        src, dst = self._specs()
+        return {"dst": dst} if self.direction == FORWARD else {"diff_src": src}
+
+    @property
+    def in_first_release(self) -> bool:
+        return self.direction == FORWARD
 
     @property
     def likeness(self) -> Likeness:
@@ -62,7 +78,7 @@ class Pool(Window, Problem):
 
     def _words(self) -> list[str]:
         return [
-            "--dir=FWD_I",
+            "--dir=FWD_I" if self.direction == FORWARD else "--engine=gpu --dir=BWD_D",
             *spelling.type_and_tag(spelling.alike(self.src_type, self.dst_type), self.layout, 2 + len(self.input)),
             f"--alg={spelling.POOL_ALGORITHM_NAMES[self.algorithm]}",
             f"mb{self.batch}ic{self.channels}_{spelling.window(self)}",

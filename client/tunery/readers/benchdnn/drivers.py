@@ -128,10 +128,11 @@ def _eltwise(text: str, settings: Settings) -> Eltwise:
 
 def _softmax(text: str, settings: Settings) -> Softmax:
     (shape,) = shapes.dims(text)
+    _require_gpu_for_gradient("softmax", settings)
     if (algorithm := settings.text("alg").lower()).endswith("inf_as_zero"):
         raise Unsupported(f"{algorithm} is not supported")
     softmax = Softmax(
-        direction=settings.direction("softmax", FORWARD_ONLY),
+        direction=settings.direction("softmax", _DATA_DIRECTIONS),
         shape=_with_batch(shape, settings),
         axis=settings.integer("axis", 1),
         log=settings.named(
@@ -147,10 +148,11 @@ def _softmax(text: str, settings: Settings) -> Softmax:
 
 def _pool(text: str, settings: Settings) -> Pool:
     sizes = shapes.keyed(text, ("mb", "ic", *shapes.WINDOW_KEYS))
+    _require_gpu_for_gradient("pool", settings)
     names = {short: name for name, short in POOL_ALGORITHM_NAMES.items()}
     src_type, dst_type = settings.types(2)
     return Pool(
-        direction=settings.direction("pool", FORWARD_ONLY),
+        direction=settings.direction("pool", _DATA_DIRECTIONS),
         batch=settings.batch(sizes),
         channels=sizes["ic"],
         algorithm=settings.named("alg", names | {f"pooling_{name}": name for name in POOL_ALGORITHM_NAMES}),
@@ -180,6 +182,7 @@ def _batch_norm(text: str, settings: Settings) -> BatchNorm:
 def _layer_norm(text: str, settings: Settings) -> LayerNorm:
     (shape,) = shapes.dims(text)
     src_type, dst_type = settings.types(2)
+    _require_gpu_for_gradient("lnorm", settings)
     src_tag, _, dst_tag = settings.text("tag", PLAIN).partition(":")
     norm = LayerNorm(
         shape=shape,
@@ -187,11 +190,11 @@ def _layer_norm(text: str, settings: Settings) -> LayerNorm:
         src_type=src_type,
         dst_type=dst_type,
         layout=layout_tag(src_tag, PLAIN),
-        **normalization("lnorm", settings, FORWARD_ONLY, "GCHM"),
+        **normalization("lnorm", settings, _NORM_DIRECTIONS, "GCHM"),
     )
     if (norm.scale or norm.shift) and settings.text("ss-dt", "f32").lower() != "f32":
         raise Unsupported("lnorm with a scale or shift in another type than f32 is not supported")
-    require_layout(norm, "dst", layout_tag(dst_tag or ANY, ANY))
+    require_layout(norm, "dst" if norm.direction == FORWARD else "diff_dst", layout_tag(dst_tag or ANY, ANY))
     require_layout(norm, "variance", settings.tag("stat-tag", ANY))
     return norm
 
@@ -248,6 +251,13 @@ def _reorder(text: str, settings: Settings) -> Reorder:
         scales=attributes.scales(settings, axes, output_scale_of="src"),
         zero_points=attributes.zero_points(settings, axes),
     )
+
+
+def _require_gpu_for_gradient(op: str, settings: Settings) -> None:
+    """No CPU has a solver, so in a CPU's log or batch file it is skipped and does not fail the job."""
+    word = settings.text("dir").upper()
+    if word in ("BWD_D", "BWD_DW") and settings.text("engine") != "gpu":
+        raise Unsupported(f"{op} in the direction {word} is not supported on a CPU; for a GPU, add --engine=gpu")
 
 
 def _with_batch(shape: tuple[int, ...], settings: Settings) -> tuple[int, ...]:

@@ -31,8 +31,8 @@ _LACKED = _words(
 )
 _READ = {op: _words(driver.options) for op, driver in DRIVERS.items()}
 _KNOWN = IGNORED.union(_LACKED, *_READ.values())
-# They only permit shortcuts, which the ops that do not read them never take.
-_PERMISSIONS = ("attr-acc-mode", "attr-fpmath")
+# They only permit something, so an op that does not read them may ignore them.
+_PERMISSIONS = ("attr-acc-mode", "attr-fpmath", "engine")
 # Drivers that share their name with a post-op, which is what people often mean by them.
 _AS_POST_OP = {
     "sum": "; as a post-op it is --attr-post-ops=sum",

@@ -59,6 +59,7 @@ class Script:
         self._folders = dict.fromkeys(file.parent for file in self._files)
         self._combinations = self._includes = self._included_characters = self._position = 0
         self._program = ""
+        self._engine: dict[str, tuple[str, ...]] = {}  # no reset reaches it
         self._op: str | None = None
         self._options: dict[str, tuple[str, ...]] = {}
         self._match: Callable[[str], object] | None = None
@@ -115,6 +116,8 @@ class Script:
             self._reset(set())
         elif name == "batch":
             self._include(value)
+        elif name == "engine":
+            self._engine = {name: ("gpu",)} if value.lower().startswith("gpu") else {}
         elif name == "match":
             self._match = _matcher(value) if value else None
             self._set_since_shape.add(name)
@@ -145,7 +148,7 @@ class Script:
         limit = MAX_REMOTE_COMBINATIONS if self._is_remote else MAX_COMBINATIONS
         if self._combinations > limit:
             raise InvalidProblem(f"the cross product of options and shapes passes the limit of {limit:,}")
-        self.requests.append(Request(place, self._position, op, word, self._options, self._match))
+        self.requests.append(Request(place, self._position, op, word, self._options | self._engine, self._match))
         self._set_since_shape = set()
 
     def _batch_op(self) -> str | None:

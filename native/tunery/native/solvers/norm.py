@@ -20,6 +20,9 @@ class LayerNormSolver(Solver[LayerNorm]):
     id = "layer_norm"
     problem_type = LayerNorm
 
+    def applies(self, problem: LayerNorm, target: Target) -> bool:
+        return problem.direction == FORWARD
+
     def space(self, problem: LayerNorm, target: Target) -> Space:
         return {"threads": thread_counts(target), "rows": row_counts(problem.shape[-1])}
 

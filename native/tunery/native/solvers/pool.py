@@ -9,6 +9,7 @@ from tunery.native.params.pool import PoolAxisParams, PoolParams
 from tunery.native.solver import Plan, Solver, Space, thread_counts
 from tunery.native.solvers.streaming import channel_view, default_threads, largest_within, padded_plan, sizes_up_to
 from tunery.primitives.pool import Pool
+from tunery.primitives.problem import FORWARD
 from tunery.primitives.results import Config
 from tunery.primitives.target import Target
 
@@ -21,6 +22,9 @@ class PoolSolver(Solver[Pool]):
     id = "pool"
     revision = 2
     problem_type = Pool
+
+    def applies(self, problem: Pool, target: Target) -> bool:
+        return problem.direction == FORWARD
 
     def space(self, problem: Pool, target: Target) -> Space:
         block = _view(problem).block

@@ -10,6 +10,7 @@ from tunery.native.solver import Plan, Solver, Space, thread_counts
 from tunery.native.solvers.streaming import channel_view, default_threads, largest_within, padded_plan, sizes_up_to
 from tunery.primitives.eltwise import Softmax
 from tunery.primitives.layouts import parse_layout
+from tunery.primitives.problem import FORWARD
 from tunery.primitives.results import Config
 from tunery.primitives.target import Target
 
@@ -25,7 +26,7 @@ class SoftmaxRowsSolver(Solver[Softmax]):
 
     def applies(self, problem: Softmax, target: Target) -> bool:
         view = _view(problem)
-        return view.block == view.channels and view.batch == 1
+        return problem.direction == FORWARD and view.block == view.channels and view.batch == 1
 
     def space(self, problem: Softmax, target: Target) -> Space:
         return {"threads": thread_counts(target), "rows": row_counts(problem.shape[problem.axis])}
@@ -56,7 +57,8 @@ class SoftmaxColumnsSolver(Solver[Softmax]):
     problem_type = Softmax
 
     def applies(self, problem: Softmax, target: Target) -> bool:
-        return problem.shape[problem.axis] <= _SHORT_ROW or not SoftmaxRowsSolver().applies(problem, target)
+        suits = problem.shape[problem.axis] <= _SHORT_ROW or not SoftmaxRowsSolver().applies(problem, target)
+        return problem.direction == FORWARD and suits
 
     def cost(self, problem: Softmax, target: Target) -> float:
         return 0.5 if problem.shape[problem.axis] < isa_of(target).lanes <= _view(problem).positions else 2.0

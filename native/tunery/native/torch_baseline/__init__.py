@@ -60,6 +60,7 @@ def as_tensor(array: np.ndarray[Any, Any]) -> Any:
 def ways(problem: Problem) -> dict[str, Way]:
     """Empty where PyTorch has no operator of the same meaning. A way raises RuntimeError if this build lacks it."""
     quantized = problem.attributes.scales or problem.attributes.zero_points
-    if problem.op not in BASELINES or quantized or any(s.type not in FLOAT_TYPES for s in problem.tensors.values()):
+    types = {spec.type for name, spec in problem.tensors.items() if name != "workspace"}
+    if problem.op not in BASELINES or quantized or not types.issubset(FLOAT_TYPES):
         return {}
     return {name: functools.partial(way, problem) for name, way in BASELINES[problem.op](problem).items()}

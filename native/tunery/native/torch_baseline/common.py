@@ -12,7 +12,7 @@ from tunery.primitives.contraction import Contraction
 from tunery.primitives.window import Window
 
 Tensors = Mapping[str, Any]
-Call = Callable[[], Any]  # returns the outputs in the problem's order, alone or as a tuple
+Call = Callable[[], Any]  # returns the outputs in order, alone or as a tuple, less what training saves for gradients
 Way = Callable[[Tensors], Call]
 Ways = dict[str, Callable[[Any, Tensors], Call]]  # by name; each still takes the problem
 

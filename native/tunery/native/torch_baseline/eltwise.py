@@ -37,7 +37,7 @@ def eltwise_ways(p: Eltwise) -> Ways:
 
 
 def softmax_ways(p: Softmax) -> Ways:
-    return {"eager": _softmax} if p.src_type == p.dst_type else {}
+    return {"eager": _softmax if p.direction == FORWARD else _softmax_gradient} if p.src_type == p.dst_type else {}
 
 
 def _eltwise(p: Eltwise, t: Tensors) -> Call:
@@ -53,3 +53,8 @@ def _eltwise_gradient(p: Eltwise, t: Tensors) -> Call:
 
 def _softmax(p: Softmax, t: Tensors) -> Call:
     return functools.partial(torch.log_softmax if p.log else torch.softmax, t["src"], p.axis)
+
+
+def _softmax_gradient(p: Softmax, t: Tensors) -> Call:
+    gradient = aten._log_softmax_backward_data if p.log else aten._softmax_backward_data
+    return functools.partial(gradient.default, t["diff_dst"], t["dst"], p.axis, t["dst"].dtype)

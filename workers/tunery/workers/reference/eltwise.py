@@ -8,7 +8,7 @@ import numpy as np
 from tunery.primitives.eltwise import Eltwise, Softmax
 from tunery.primitives.problem import FORWARD
 from tunery.workers.reference.activations import activate, slope
-from tunery.workers.reference.arithmetic import Operands, rearrange, sum_over
+from tunery.workers.reference.arithmetic import Operand, Operands, rearrange, sum_over
 from tunery.workers.reference.attributes import apply_post_ops
 from tunery.workers.reference.axes import Axis, axes_but, resized
 from tunery.workers.reference.ball import PIECEWISE_LINEAR, UNIT
@@ -46,7 +46,14 @@ class EltwiseReference(Reference[Eltwise]):
 
 class SoftmaxReference(Reference[Softmax]):
     def formula(self, operands: Operands) -> Operands:
-        src = operands["src"]
+        if self.problem.direction == FORWARD:
+            return self._forward(operands["src"])
+        dst, gradient, axes = operands["dst"], operands["diff_dst"], (self.problem.axis,)
+        if self.problem.log:
+            return {"diff_src": gradient - np.exp(dst) * sum_over(gradient, axes)}
+        return {"diff_src": dst * (gradient - sum_over(gradient * dst, axes))}
+
+    def _forward(self, src: Operand) -> Operands:
         shifted = src - rearrange(src, lambda values: values.max(self.problem.axis, keepdims=True))
         powers = np.exp(shifted)
         total = sum_over(powers, (self.problem.axis,))
@@ -56,6 +63,8 @@ class SoftmaxReference(Reference[Softmax]):
         return axes_but(self.problem.shape, [self.problem.axis])
 
     def activations(self, shape: tuple[int, ...], sampler: Sampler) -> Any:
+        if self.problem.direction != FORWARD:
+            return self._forward(sampler.uniform(shape, -4, 4))["dst"]
         rows = resized(shape, self.problem.axis, 1)
         # A row far from zero overflows, or vanishes, unless its largest value is subtracted.
         return sampler.uniform(shape, -4, 4) + (sampler.choice(rows, [-120, 0, 120]) if sampler.whole else 0)

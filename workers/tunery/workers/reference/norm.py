@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunery.primitives.norm import LRN, BatchNorm, LayerNorm
-from tunery.primitives.problem import BACKWARD_DATA, FORWARD, TensorSpec
+from tunery.primitives.problem import BACKWARD_DATA, BACKWARD_WEIGHTS, FORWARD, TensorSpec
 from tunery.workers.reference.arithmetic import Operand, Operands, Reals, add_up, mean_over, single, stored, sum_over
 from tunery.workers.reference.axes import Axis, axes_but
 from tunery.workers.reference.ball import UNIT
@@ -65,10 +65,15 @@ class LayerNormReference(Normalization[LayerNorm]):
         per_row = (*problem.shape[:-1], 1)
         given = {name: x.reshape(per_row) if name in ("mean", "variance") else x for name, x in operands.items()}
         results = normalize(given | ({"mean": 0.0} if problem.rms else {}), (len(per_row) - 1,), problem.epsilon)
+        if problem.direction != FORWARD:
+            results = _layer_norm_gradients(problem, given, results)
         return {name: results[name].reshape(spec.shape) for name, spec in problem.outputs.items()}
 
     def independent_axes(self) -> Iterable[Axis]:
-        return axes_but(self.problem.shape, [len(self.problem.shape) - 1])
+        shape = self.problem.shape
+        if self.problem.direction == BACKWARD_WEIGHTS:  # rows are added up too
+            return ()
+        return axes_but(shape, [len(shape) - 1])
 
     def activations(self, shape: tuple[int, ...], sampler: Sampler) -> Any:
         return offset_rows(shape, (*shape[:-1], 1), sampler)
@@ -94,6 +99,17 @@ def _batch_norm_gradients(
         gradient = gradient - diff_shift / count - forward["normal"] * (diff_scale / count)
     factor = forward["factor"] * given["scale"] if problem.scale else forward["factor"]
     return {"diff_src": gradient * factor, "diff_scale": diff_scale, "diff_shift": diff_shift}
+
+
+def _layer_norm_gradients(problem: LayerNorm, given: Operands, forward: Operands) -> dict[str, Operand]:
+    *rows, row = range(len(problem.shape))
+    diff_dst, normal = given["diff_dst"], forward["normal"]
+    gradient = scaled = diff_dst * given["scale"] if problem.scale else diff_dst
+    if not problem.global_stats:
+        gradient = gradient - normal * mean_over(scaled * normal, (row,))
+        gradient = gradient if problem.rms else gradient - mean_over(scaled, (row,))
+    sums = {"diff_scale": sum_over(diff_dst * normal, tuple(rows)), "diff_shift": sum_over(diff_dst, tuple(rows))}
+    return {"diff_src": gradient * forward["factor"], **sums}
 
 
 class LrnReference(Reference[LRN]):
