@@ -16,9 +16,13 @@ from tunery.native.contraction.direct_gradient import DirectGradient
 from tunery.native.contraction.few_columns import FewColumns
 from tunery.native.contraction.quantized_rows import AmxQuantizedRows, QuantizedRows
 from tunery.native.contraction.winograd import Winograd, WinogradGradient
+from tunery.native.gpu.depthwise import GpuDepthwise
 from tunery.native.gpu.eltwise import GpuEltwise
 from tunery.native.gpu.gemm import GpuGemm, GpuImplicitGemm
 from tunery.native.gpu.hardware import triton_version
+from tunery.native.gpu.norm import GpuBatchNorm, GpuLayerNorm
+from tunery.native.gpu.pool import GpuPool
+from tunery.native.gpu.softmax import GpuSoftmax
 from tunery.native.solver import Solver
 from tunery.native.solvers import (
     attention,
@@ -148,3 +152,4 @@ register(heads.RotarySolver(), heads.AppendSolver())
 
 # Solvers for GPUs.
 register(GpuGemm(), GpuImplicitGemm(), GpuEltwise())
+register(GpuDepthwise(), GpuPool(), GpuSoftmax(), GpuBatchNorm(), GpuLayerNorm())

@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
+from tunery.native.gpu.builder import Axis, Builder
 from tunery.native.gpu.hardware import warp_size
-from tunery.native.gpu.launches import eltwise_launch
-from tunery.native.gpu.programs import Launch
+from tunery.native.gpu.indexing import View
+from tunery.native.gpu.lowering import elementwise
+from tunery.native.gpu.programs import Finish, Launch
 from tunery.native.gpu.solver import GpuSolver
 from tunery.native.solver import Space
 from tunery.primitives.dtypes import TYPE_BYTES
@@ -18,7 +20,7 @@ _VECTOR_BYTES = 16
 
 
 class GpuEltwise(GpuSolver[Eltwise]):
-    """Each thread takes `vectors` loads of 16 bytes."""
+    """The tensor is one long row, of which each thread takes `vectors` loads of 16 bytes."""
 
     id = "gpu_eltwise"
     problem_type = Eltwise
@@ -35,4 +37,8 @@ class GpuEltwise(GpuSolver[Eltwise]):
     def launches(self, problem: Eltwise, target: Target, config: Config) -> list[Launch]:
         warps = int(config["warps"])
         block = warps * warp_size(target.hardware) * int(config["vectors"]) * _VECTOR_BYTES // TYPE_BYTES[problem.type]
-        return [eltwise_launch(problem, self.tensors(problem), block, warps)]
+        tensors = self.tensors(problem)
+        loops, result = elementwise(next(iter(problem.outputs)), tensors)
+        builder = Builder(tensors, {}, Axis({}, 1), Axis(loops, block))
+        source = builder.tile(View(next(iter(problem.inputs)), result.axes))
+        return [builder.launch(Finish(builder.tiling(), source, 1, builder.epilogue(problem, result)), warps)]

@@ -53,6 +53,11 @@ def warp_size(hardware: Hardware) -> int:
     return 64 if hardware.isa.startswith("gfx9") else 32
 
 
+def has_descriptors(hardware: Hardware) -> bool:
+    """Whether it has an engine that copies boxes of tensors (TMA), or can stand in for one."""
+    return hardware.device == INTERPRETER or (hardware.device == "cuda" and int(hardware.isa[2:]) >= 90)
+
+
 def require(module: str) -> Any:
     try:
         return importlib.import_module(module)

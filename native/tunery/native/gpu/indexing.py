@@ -28,6 +28,17 @@ class Linear:
         reaches = [self.coefficients.get(loop, 0) * max(size - 1, 0) for loop, size in loops.items()]
         return self.constant + sum(min(r, 0) for r in reaches), self.constant + sum(max(r, 0) for r in reaches)
 
+    def at(self, indices: Loops) -> "Linear":
+        """With these loops' indices fixed."""
+        free = {loop: step for loop, step in self.coefficients.items() if loop not in indices}
+        return Linear(free, self.constant + sum(self.coefficients.get(loop, 0) * at for loop, at in indices.items()))
+
+    def divided(self, loop: str, size: int, inner: str) -> "Linear":
+        """With `loop` counting blocks of `size`, and the new loop `inner` counting within one."""
+        assert inner not in self.coefficients
+        step = self.coefficients.get(loop)
+        return Linear({**self.coefficients, loop: step * size, inner: step}, self.constant) if step else self
+
     def formula(self, matrix: Loops, down: Loops, across: Loops) -> Formula:
         return Formula(self.constant, self._terms(matrix), self._terms(down), self._terms(across))
 
@@ -67,6 +78,12 @@ class View:
     def uses(self, loop: str) -> bool:
         return any(coordinate.coefficients.get(loop) for coordinate, _, _ in self.axes)
 
+    def at(self, indices: Loops) -> "View":
+        return View(self.name, tuple((coordinate.at(indices), n, stride) for coordinate, n, stride in self.axes))
+
+    def divided(self, loop: str, size: int, inner: str) -> "View":
+        return View(self.name, tuple((each.divided(loop, size, inner), n, stride) for each, n, stride in self.axes))
+
     def bounds(self, matrix: Loops, down: Loops, across: Loops) -> tuple[Bound, ...]:
         bounds = []
         for coordinate, size, _ in self.axes:
@@ -84,6 +101,13 @@ def view(name: str, spec: TensorSpec, coordinates: Sequence[Linear]) -> View:
 def broadcast_view(name: str, spec: TensorSpec, coordinates: Sequence[Linear]) -> View:
     """Axes of size one ignore their coordinate."""
     return view(name, spec, [c if size > 1 else Linear() for c, size in zip(coordinates, spec.shape, strict=True)])
+
+
+def dense_view(name: str, loops: Loops) -> View:
+    """A tensor with an axis for each loop, in their order."""
+    sizes = list(loops.values())
+    strides = [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
+    return View(name, tuple(zip((Linear({loop: 1}) for loop in loops), sizes, strides, strict=True)))
 
 
 def in_memory_order(loops: Loops, views: Sequence[View]) -> Loops:

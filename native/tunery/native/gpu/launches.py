@@ -1,188 +1,206 @@
-"""Turns a lowered problem and its tile sizes into kernel launches."""
+"""Turns a lowered product and its tile sizes into kernel launches."""
 
-import itertools
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 
-from tunery.native.gpu.indexing import Linear, Loops, View, broadcast_view, view
-from tunery.native.gpu.lowering import Gemm, elementwise
-from tunery.native.gpu.programs import Access, Bound, Epilogue, Finish, Formula, Launch, Multiply, Step, Term, Tiling
-from tunery.primitives.attributes import Activation, Binary
-from tunery.primitives.eltwise import Eltwise
-from tunery.primitives.problem import FORWARD, Problem, Tensors, TensorSpec
+from tunery.native.gpu.blocking import PIECES, Blocking, steps_per_part
+from tunery.native.gpu.boxes import box_of, in_boxes
+from tunery.native.gpu.builder import SCRATCH, Axis, Builder
+from tunery.native.gpu.hardware import units
+from tunery.native.gpu.indexing import Linear, View, dense_view
+from tunery.native.gpu.lowering import Gemm, bias_gradient, unroll
+from tunery.native.gpu.programs import (
+    Access,
+    Cut,
+    Descriptor,
+    Epilogue,
+    Factor,
+    Finish,
+    Launch,
+    Multiply,
+    MultiplyPieces,
+    Product,
+    Program,
+    Total,
+)
+from tunery.primitives.contraction import Contraction
+from tunery.primitives.errors import InvalidConfig
+from tunery.primitives.problem import Tensors, TensorSpec
+from tunery.primitives.target import Hardware
 
-SCRATCH = "scratch"
-WIDE_ELEMENTS = 2**31 - 2**24  # from here on offsets take 64 bits; the margin is for the tiles that overhang
 _FINISH_TILE = (16, 32)
-_INDEX = (Term(1, 0, 1),)
+_CUT_TILE = 2048
+_PLANE_GRAIN = 64  # elements: each piece of a tensor starts a cache line
 
 
-@dataclass(frozen=True)
-class Blocking:
-    """A config's numbers. They are named as its parameters are."""
-
-    dot: str
-    tile_m: int
-    tile_n: int
-    tile_k: int
-    warps: int
-    stages: int
-    split: int = 1
-    sum: str = "two_pass"
-    band: int = 1
-    mfma: int = 0
+def reordered(gemm: Gemm, blocking: Blocking) -> Gemm:
+    """Only a descriptor needs boxes along the axes that stay the same from step to step."""
+    if blocking.loads == "descriptors":
+        gemm = in_boxes(gemm, "rows", blocking.tile_m, dense=True)
+        gemm = in_boxes(gemm, "columns", blocking.panels[0].width, dense=True)
+    return (
+        gemm if blocking.loads == "runs" else in_boxes(gemm, "depth", blocking.tile_k, blocking.loads == "descriptors")
+    )
 
 
-@dataclass(frozen=True)
-class _Axis:
-    """The loops that an index counts through, and how far tiles take that index."""
+def gemm_launches(problem: Contraction, tensors: Tensors, gemm: Gemm, blocking: Blocking) -> list[Launch]:
+    """A split product leaves its parts in the scratch tensor, or adds them up there, for a second launch to finish.
 
-    loops: Loops
-    tile: int
-    least_tiles: int = 0
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.loops.values())
-
-    @property
-    def tiles(self) -> int:
-        return max(-(-self.size // self.tile), self.least_tiles)
-
-    @property
-    def overhangs(self) -> bool:
-        return self.tiles * self.tile > self.size
-
-
-class _Builder:
-    """Describes one launch, and gives each tensor that it touches a slot."""
-
-    def __init__(self, tensors: Tensors, matrices: Loops, rows: _Axis, columns: _Axis) -> None:
-        self._tensors, self._matrices, self._rows, self._columns = tensors, matrices, rows, columns
-        self._names: list[str] = []
-
-    @property
-    def slots(self) -> tuple[tuple[str, str, int], ...]:
-        return tuple((name, self._tensors[name].type, self._tensors[name].nbytes) for name in self._names)
-
-    @property
-    def count(self) -> int:
-        return math.prod(self._matrices.values()) * self._rows.tiles * self._columns.tiles
-
-    def tiling(self, band: int = 1, depth: int = 0) -> Tiling:
-        rows, columns = self._rows, self._columns
-        largest = max(depth, rows.size, columns.size, *(math.prod(spec.shape) for spec in self._tensors.values()))
-        return Tiling(rows.tile, columns.tile, rows.tiles, columns.tiles, band, largest >= WIDE_ELEMENTS)
-
-    def access(self, tensor: View, down: _Axis, across: _Axis, whole: bool = True) -> Access:
-        """Unless `whole`, a tensor that is the same along an axis is not masked there, and so loads as a vector."""
-        loops = self._matrices, down.loops, across.loops
-        edges = _edges(*(axis if whole or any(map(tensor.uses, axis.loops)) else None for axis in (down, across)))
-        return Access(self._slot(tensor.name), tensor.offset.formula(*loops), tensor.bounds(*loops) + edges)
-
-    def scalar(self, name: str) -> Access | None:
-        return Access(self._slot(name), Formula()) if name in self._tensors else None
-
-    def scratch(self) -> Access:
-        rows, columns = self._rows, self._columns
-        offset = Formula(0, (Term(1, 0, rows.size * columns.size),), (Term(1, 0, columns.size),), _INDEX)
-        return Access(self._slot(SCRATCH), offset, _edges(rows, columns))
-
-    def epilogue(self, problem: Problem, result: View) -> Epilogue:
-        return Epilogue(tuple(self._steps(problem, result)), self.access(result, self._rows, self._columns))
-
-    def _steps(self, problem: Problem, result: View) -> Iterator[Step]:
-        def binaries(*pairs: tuple[str, str]) -> Iterator[Step]:
-            for algorithm, name in pairs:
-                if name in problem.inputs:
-                    operand = self._beside(problem, name, result)
-                    yield Step("binary", algorithm, self.access(operand, self._rows, self._columns, whole=False))
-
-        if isinstance(problem, Eltwise):
-            kind = "activation" if problem.direction == FORWARD else "slope_from_dst" if problem.from_dst else "slope"
-            yield Step(kind, problem.algorithm, None, problem.alpha, problem.beta)
-            yield from binaries(("mul", "diff_dst"))
-        yield from binaries(("mul", "src_scales"), ("mul", "weights_scales"), ("add", "bias"))
-        operands = (f"post_{index}" for index in itertools.count())
-        for post_op in getattr(problem, "post_ops", ()):
-            if isinstance(post_op, Activation):
-                yield Step("activation", post_op.algorithm, None, post_op.alpha, post_op.beta, post_op.scale)
-            elif isinstance(post_op, Binary):
-                yield from binaries((post_op.algorithm, next(operands)))
-            else:
-                old = self.access(result, self._rows, self._columns)
-                yield Step("sum", post_op.dtype or "", old, float(post_op.zero_point), scale=post_op.scale)
-        yield from binaries(("div", "dst_scales"), ("add", "dst_zero_points"))
-
-    def _beside(self, problem: Problem, name: str, result: View) -> View:
-        """An operand that is indexed like the result. One with fewer axes has a value per channel, or a single one."""
-        spec, coordinates = self._tensors[name], [coordinate for coordinate, _, _ in result.axes]
-        if len(spec.shape) == len(coordinates) and not name.endswith(("_scales", "_zero_points")):
-            return broadcast_view(name, spec, coordinates)
-        channel = coordinates[-1 if problem.op == "matmul" else 1]
-        return view(name, spec, [channel if size > 1 else Linear() for size in spec.shape])
-
-    def _slot(self, name: str) -> int:
-        if name not in self._names:
-            self._names.append(name)
-        return self._names.index(name)
-
-
-def _edges(down: _Axis | None, across: _Axis | None) -> tuple[Bound, ...]:
-    edges = ((down, Formula(down=_INDEX)), (across, Formula(across=_INDEX)))
-    return tuple(Bound(formula, axis.size) for axis, formula in edges if axis and axis.overhangs)
-
-
-def steps_per_part(depth: int, tile_k: int, split: int) -> int:
-    return -(-depth // (tile_k * split))
-
-
-def gemm_launches(problem: Problem, tensors: Tensors, gemm: Gemm, blocking: Blocking) -> list[Launch]:
-    """A split product leaves its parts in the scratch tensor, or adds them up there, for a second launch to finish."""
+    Raises InvalidConfig if it needs a tensor descriptor that cannot be made.
+    """
+    gemm = reordered(gemm, blocking)
+    kept = {loop: size for loop, size in gemm.unrolled.items() if gemm.result.uses(loop)}
     matrices, rows, columns, depth = gemm.sizes
+    elements = math.prod(kept.values()) * matrices * rows * columns
     steps = steps_per_part(depth, blocking.tile_k, blocking.split)
     split = -(-depth // (steps * blocking.tile_k)) if steps else 1
     atomic = split > 1 and blocking.sum == "atomic"
     sums = "s32" if blocking.dot == "s8" else "f32"
     # Atomics can go straight to a result that needs no second pass, unless other launches write to it too.
     result = tensors[gemm.result.name]
-    bare = len(problem.inputs) == 2 and not getattr(problem, "post_ops", ()) and result.type == sums
-    direct = split == 1 or (atomic and bare and matrices * rows * columns == math.prod(result.shape))
+    bare = len(problem.inputs) == 2 and not problem.post_ops and result.type == sums
+    direct = split == 1 or (atomic and bare and elements == math.prod(result.shape))
     parts = 1 if atomic else split
+    tensors = {**tensors, **piece_tensors(tensors, gemm, blocking)}
     if not direct:
-        tensors = {**tensors, SCRATCH: TensorSpec((parts * matrices * rows * columns,), sums)}
+        tensors[SCRATCH] = TensorSpec((parts * elements,), sums)
 
-    down, across = _Axis(gemm.rows, blocking.tile_m), _Axis(gemm.columns, blocking.tile_n)
-    inward = _Axis(gemm.depth, blocking.tile_k, steps * split)
-    first = _Builder(tensors, gemm.matrices, down, across)
-    multiply = Multiply(
-        first.tiling(blocking.band, depth),
-        left=first.access(gemm.left, down, inward) if gemm.left else None,
-        right=first.access(gemm.right, inward, across),
-        dot=blocking.dot,
-        depth=blocking.tile_k,
-        steps=steps,
-        split=split,
-        atomic=atomic,
-        left_shift=128 if gemm.left and tensors[gemm.left.name].type == "u8" else 0,
-        left_zero_point=first.scalar("src_zero_points"),
-        epilogue=first.epilogue(problem, gemm.result) if direct else Epilogue((), first.scratch()),
+    first = _ProductBuilder(tensors, gemm, replace(blocking, split=split), steps, atomic)
+    epilogues = [
+        first.epilogue(problem, each) if direct else Epilogue((), first.scratch(index * matrices * parts))
+        for index, each in enumerate(first.unrolled.results)
+    ]
+    program = first.multiply_pieces(epilogues[0]) if blocking.dot in PIECES else first.multiply(epilogues)
+    launch = first.launch(program, blocking.warps)
+    launch = replace(
+        launch,
+        count=launch.count * split // blocking.turns,
+        stages=blocking.stages,
+        mfma=blocking.mfma,
+        zeroed=(gemm.result.name if direct else SCRATCH) if atomic else None,
+        descriptors=first.descriptors,
     )
-    zeroed = (gemm.result.name if direct else SCRATCH) if atomic else None
-    launch = Launch(multiply, first.count * split, first.slots, blocking.warps, blocking.stages, blocking.mfma, zeroed)
     if direct:
         return [launch]
-    second = _Builder(tensors, gemm.matrices, *map(_Axis, (gemm.rows, gemm.columns), _FINISH_TILE))
+    second = Builder(
+        tensors, {**kept, **gemm.matrices}, Axis(gemm.rows, _FINISH_TILE[0]), Axis(gemm.columns, _FINISH_TILE[1])
+    )
     finish = Finish(second.tiling(), second.scratch(), parts, second.epilogue(problem, gemm.result))
-    return [launch, Launch(finish, second.count, second.slots, warps=4)]
+    return [launch, second.launch(finish, warps=4)]
 
 
-def eltwise_launch(problem: Eltwise, tensors: Tensors, block: int, warps: int) -> Launch:
-    """The tensor is one long row."""
-    loops, result = elementwise(next(iter(problem.outputs)), tensors)
-    row, columns = _Axis({}, 1), _Axis(loops, block)
-    builder = _Builder(tensors, {}, row, columns)
-    source = builder.access(View(next(iter(problem.inputs)), result.axes), row, columns)
-    finish = Finish(builder.tiling(), source, 1, builder.epilogue(problem, result))
-    return Launch(finish, builder.count, builder.slots, warps)
+class _ProductBuilder(Builder):
+    def __init__(self, tensors: Tensors, gemm: Gemm, blocking: Blocking, steps: int, atomic: bool) -> None:
+        super().__init__(tensors, gemm.matrices, Axis(gemm.rows, blocking.tile_m), Axis(gemm.columns, blocking.tile_n))
+        self.unrolled = unroll(gemm)
+        self._gemm, self._blocking, self._steps_per_part, self._atomic = gemm, blocking, steps, atomic
+        self._inward = Axis(gemm.depth, blocking.tile_k, steps * blocking.split)
+        self._descriptors: dict[int, Descriptor] = {}
+
+    @property
+    def descriptors(self) -> tuple[Descriptor, ...]:
+        """The left factor's, then one for each panel."""
+        return tuple(descriptor for _, descriptor in sorted(self._descriptors.items()))
+
+    def multiply(self, epilogues: Sequence[Epilogue]) -> Program:
+        blocking, unrolled, left = self._blocking, self.unrolled, self._gemm.left
+        rights: list[Factor] = []
+        totals: list[Total] = []
+        lefts = tuple(map(self._left, unrolled.lefts))
+        for number, panel in enumerate(blocking.panels):
+            for pairs, epilogue in zip(unrolled.products, epilogues, strict=True):
+                totals.append(Total(tuple(Product(a, len(rights) + b) for a, b in pairs), panel, epilogue))
+            rights += [Factor(self._right(each, number), panel) for each in unrolled.rights]
+        return Multiply(
+            self.tiling(blocking.band, self._inward.size),
+            lefts,
+            tuple(rights),
+            tuple(totals),
+            dot=blocking.dot,
+            depth=blocking.tile_k,
+            steps=self._steps_per_part,
+            split=blocking.split,
+            atomic=self._atomic,
+            turns=blocking.turns,
+            left_shift=128 if left and self._tensors[left.name].type == "u8" else 0,
+            left_zero_point=self.scalar("src_zero_points"),
+        )
+
+    def multiply_pieces(self, epilogue: Epilogue) -> Program:
+        blocking, (left, right) = self._blocking, self._gemm.factors
+        left_pieces, right_pieces = self._pieces(left), self._pieces(right)
+        return MultiplyPieces(
+            self.tiling(blocking.band, self._inward.size),
+            left=self.access(left, self._rows, self._inward) if left_pieces else self._left(left),
+            right=self.access(right, self._inward, self._columns) if right_pieces else self._right(right),
+            left_pieces=tuple(map(self._left, left_pieces)),
+            right_pieces=tuple(map(self._right, right_pieces)),
+            pieces=PIECES[blocking.dot],
+            depth=blocking.tile_k,
+            steps=self._steps_per_part,
+            split=blocking.split,
+            atomic=self._atomic,
+            epilogue=epilogue,
+        )
+
+    def _pieces(self, factor: View) -> list[View]:
+        """Those in memory."""
+        name = _pieces_name(factor.name)
+        count, plane = self._tensors[name].shape if name in self._tensors else (0, 0)
+        return [View(name, ((Linear(constant=piece), count, plane), *factor.axes)) for piece in range(count)]
+
+    def _left(self, tensor: View) -> Access:
+        return self._factor(tensor, self._rows, self._inward, 0)
+
+    def _right(self, tensor: View, panel: int = 0) -> Access:
+        width = self._blocking.panels[panel].width
+        across = Axis(self._columns.loops, width, self._columns.tiles * self._columns.tile // width)
+        return self._factor(tensor, self._inward, across, 1 + panel)
+
+    def _factor(self, tensor: View, down: Axis, across: Axis, descriptor: int) -> Access:
+        access = replace(self.access(tensor, down, across), hoisted=self._blocking.loads != "runs")
+        if self._blocking.loads != "descriptors":
+            return access
+        found = box_of(tensor, self._tensors[tensor.name].type, self._matrices, down, across, descriptor)
+        if found is None or self._descriptors.setdefault(descriptor, found[1]) != found[1]:
+            raise InvalidConfig("a tile is not an aligned box of its tensor")
+        return replace(access, box=found[0])
+
+
+def _pieces_name(factor: str) -> str:
+    return f"{SCRATCH} pieces of {factor}"
+
+
+def piece_tensors(tensors: Tensors, gemm: Gemm, blocking: Blocking) -> Tensors:
+    """For each factor that is cut ahead, its pieces one after another, each laid out as the factor is."""
+    found = {}
+    for factor, ahead in zip(gemm.factors, blocking.is_cut_ahead, strict=False):
+        if ahead:
+            plane = -(-math.prod(tensors[factor.name].shape) // _PLANE_GRAIN) * _PLANE_GRAIN
+            found[_pieces_name(factor.name)] = TensorSpec((PIECES[blocking.dot], plane), "bf16")
+    return found
+
+
+def cut_launches(tensors: Tensors, gemm: Gemm, blocking: Blocking) -> list[Launch]:
+    stored, launches = piece_tensors(tensors, gemm, blocking), []
+    for factor in gemm.factors:
+        if (name := _pieces_name(factor.name)) in stored:
+            count, plane = stored[name].shape
+            elements = {"element": math.prod(tensors[factor.name].shape)}
+            builder = Builder({**tensors, **stored}, {}, Axis({}, 1), Axis(elements, _CUT_TILE))
+            source, planes = dense_view(factor.name, elements), dense_view(name, {"piece": count, "element": plane})
+            pieces = tuple(builder.tile(planes.at({"piece": piece})) for piece in range(count))
+            launches.append(builder.launch(Cut(builder.tiling(), builder.tile(source), pieces), warps=4))
+    return launches
+
+
+def bias_gradient_launches(problem: Contraction, tensors: Tensors, hardware: Hardware, mfma: int) -> list[Launch]:
+    if "diff_bias" not in problem.outputs:
+        return []
+    gemm = bias_gradient(problem)
+    _, _, columns, depth = gemm.sizes
+    split = max(min(2 * units(hardware) // -(-columns // 64), depth // 256), 1)
+    return gemm_launches(
+        problem, tensors, gemm, Blocking(problem.dst_type, 16, 64, 32, 4, 2, split, mfma=min(mfma, 16))
+    )

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 import torch
 import triton
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 from tunery.native.gpu import tensors
-from tunery.native.gpu.compiler import compile_launch, function_of, is_interpreted
+from tunery.native.gpu.builder import SCRATCH
+from tunery.native.gpu.compiler import compile_launch, descriptor_arguments, function_of, is_interpreted
 from tunery.native.gpu.hardware import INTERPRETER
-from tunery.native.gpu.launches import SCRATCH
 from tunery.native.gpu.programs import Launch
 from tunery.native.solver import Arrays
+from tunery.primitives.dtypes import TYPE_BYTES
 from tunery.primitives.errors import Error, InvalidConfig
 from tunery.primitives.problem import TensorSpec
 from tunery.primitives.target import Hardware
@@ -37,8 +39,8 @@ class GpuPlan:
             self._launchers = [functools.partial(_interpret, launch) for launch in launches]
         else:
             raise Error("TRITON_INTERPRET must be set before Triton is imported")
-        scratch = [(size, kind) for launch in launches for name, kind, size in launch.tensors if name == SCRATCH]
-        self.scratch_bytes, self._scratch_type = max(scratch, default=(0, "f32"))
+        self._scratch = _scratch_tensors(launches)
+        self.scratch_bytes = sum(spec.nbytes for spec in self._scratch.values())
         self.packed_bytes = weights.nbytes if weights else 0
 
     def pack(self, arrays: Arrays) -> Any:
@@ -48,15 +50,24 @@ class GpuPlan:
     def bind(self, arrays: Arrays, packed: Any) -> Callable[[], None]:
         """The call has scratch memory of its own, so that calls on different streams cannot meet."""
         named = dict(arrays) | ({"weights": packed} if self._weights else {})
-        if self.scratch_bytes:
-            named[SCRATCH] = tensors.allocate(TensorSpec((self.scratch_bytes // 4,), self._scratch_type), self.device)
+        named |= {name: tensors.allocate(spec, self.device) for name, spec in self._scratch.items()}
         calls: list[Callable[[], object]] = []
         for launch, launcher in zip(self._launches, self._launchers, strict=True):
             if launch.zeroed:
                 calls.append(named[launch.zeroed].zero_)
             pointers = tuple(named[name] for name, _, _ in launch.tensors)
-            calls.append(functools.partial(launcher, pointers, launch.program))
+            descriptors = [
+                TensorDescriptor(named[each.name], list(each.shape), list(each.strides), list(each.block))
+                for each in descriptor_arguments(launch).values()
+            ]
+            calls.append(functools.partial(launcher, pointers, *descriptors, launch.program))
         return functools.partial(_run, calls, -1 if self.device.index is None else self.device.index)
+
+
+def _scratch_tensors(launches: Sequence[Launch]) -> dict[str, TensorSpec]:
+    """Launches that name the same one share it, at the largest of their sizes."""
+    slots = sorted(slot for launch in launches for slot in launch.tensors if slot[0].startswith(SCRATCH))
+    return {name: TensorSpec((size // TYPE_BYTES[kind],), kind) for name, kind, size in slots}
 
 
 def _run(calls: Sequence[Callable[[], object]], device_index: int) -> None:

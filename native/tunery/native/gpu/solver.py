@@ -32,6 +32,13 @@ class GpuSolver(Solver[P]):
         chosen = (name for name, spec in problem.tensors.items() if spec.layout == ANY and name != "weights")
         return {name: self.tensors(problem)[name].layout for name in chosen}
 
+    def compile(self, problem: P, target: Target, config: Config) -> None:
+        """Leaves in Triton's cache what `plan` will need. It takes neither the GPU nor PyTorch."""
+        from tunery.native.gpu.compiler import compile_launch
+
+        for launch in self.launches(problem, target, config):
+            compile_launch(launch, target.hardware)
+
     def plan(self, problem: P, target: Target, config: Config) -> Plan:
         from tunery.native.gpu.plan import GpuPlan
 

@@ -11,7 +11,7 @@ def _clip(x: tl.tensor, LOW: tl.constexpr, HIGH: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def _exp(x: tl.tensor) -> tl.tensor:
+def precise_exp(x: tl.tensor) -> tl.tensor:
     """`tl.exp` rounds x / ln 2 first, so its relative error grows with x."""
     x = _clip(x, -104.0, 89.0)
     power = tl.floor(x * 1.4426950408889634)
@@ -73,7 +73,7 @@ def activate(x: tl.tensor, NAME: tl.constexpr, ALPHA: tl.constexpr, BETA: tl.con
         y = x * ALPHA + BETA
     else:
         tl.static_assert(NAME == "exp")
-        y = _exp(x)
+        y = precise_exp(x)
     return y
 
 
@@ -106,7 +106,7 @@ def slope(x: tl.tensor, NAME: tl.constexpr, ALPHA: tl.constexpr, BETA: tl.conste
         y = tl.full(x.shape, ALPHA, tl.float32)
     else:
         tl.static_assert(NAME == "exp")
-        y = _exp(x)
+        y = precise_exp(x)
     return y
 
 
