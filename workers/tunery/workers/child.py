@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from tunery.native.gpu.solver import GpuSolver
 from tunery.native.kernel import Kernel, build_kernel
 from tunery.native.plugins import load_plugins
 from tunery.native.registry import find_solver
@@ -27,6 +28,7 @@ from tunery.workers.timing import Burst, Timer, time_burst
 Entrant = Choice | str  # one of tunery's configs, or a way to call the baseline library
 
 _TENTH_GIB = 2**30 / 10
+_LOWEST_PRIORITY = 19
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,12 @@ def failure_of(error: Exception) -> tuple[str, str]:
     return "crashed", f"{type(error).__name__}: {text}"
 
 
+def _compile(problem: Problem, target: Target, choice: Choice) -> None:
+    os.nice(_LOWEST_PRIORITY)
+    if isinstance(solver := find_solver(choice.solver, problem, target), GpuSolver):
+        solver.compile(problem, target, choice.config)
+
+
 def serve(connection: Connection) -> None:
     sys.path[:], device = connection.recv()
     load_plugins()
@@ -113,6 +121,8 @@ def serve(connection: Connection) -> None:
             result = None
             if method == "peaks":
                 result = device.peaks(*arguments)
+            elif method == "compile":
+                _compile(*arguments)
             elif method == "open":
                 session = None  # frees the last problem's data first
                 session = Session(device, *arguments)

@@ -118,6 +118,10 @@ class KernelProcess:
         self.recover()
         return cast(tuple[str, list[str]] | None, self._request(_SETUP_PATIENCE, "baseline", beside))
 
+    def compile(self, problem: Problem, target: Target, choice: Choice) -> None:
+        """Fills Triton's cache. The process runs at a low priority from then on, so it should time nothing."""
+        self._request(self.device.compile_seconds, "compile", problem, target, choice)
+
     def _is_crowded(self) -> bool:
         return self._crowd is not None and self._crowd.is_crowded()
 

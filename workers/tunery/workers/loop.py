@@ -16,6 +16,7 @@ from tunery.primitives.errors import Error
 from tunery.primitives.results import Answer
 from tunery.proto import dispatch_pb2, results_pb2
 from tunery.workers.attempt import Attempt
+from tunery.workers.compilers import Compilers, compiler_count
 from tunery.workers.devices.device import Device
 from tunery.workers.kernel_process import KernelProcess
 from tunery.workers.link import Denied, Link, Refused
@@ -68,6 +69,7 @@ class Worker:
         self._device, self._link, self._offers = device, link, offers
         self._attempt: Attempt | None = None
         self._process = KernelProcess(device, self._check_busy)
+        self._compilers = Compilers(device, compiler_count(device), self._check_busy)
         self._peaks: dict[str, float] = {}
         self._heartbeat_seconds = 1.0
         self._id, self._host = uuid.uuid4().hex, socket.gethostname()
@@ -80,6 +82,7 @@ class Worker:
         announcer = threading.Thread(target=self._keep_announcing, args=(ended,), name="announce", daemon=True)
         with contextlib.suppress(Stopped), contextlib.ExitStack() as stack:
             stack.enter_context(self._process)
+            stack.enter_context(self._compilers)
             self._announce()
             stack.callback(self._say_goodbye)
             announcer.start()
@@ -123,7 +126,7 @@ class Worker:
                 return {"upheld": assignment.doubted_id}
             with device_lock(self._device.lock_names, self._check_waiting):
                 self._peaks = self._process.peaks(self._device.threads)
-                outcome = tune(task, self._process, attempt.report)
+                outcome = tune(task, self._process, attempt.report, compilers=self._compilers)
         except Stopped:
             _log.info("task %d: %s", number, "withdrawn" if attempt.revoked else "given back")
             return {"released": True}

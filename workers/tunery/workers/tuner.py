@@ -1,9 +1,10 @@
 """Tunes one task: the likely configs first, then a search, then the finalists' round."""
 
+import contextlib
 import itertools
 import math
 import statistics
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from tunery.native.registry import default_choice, solvers_for
 from tunery.native.solver import Solver
 from tunery.primitives.errors import Error, InvalidConfig
 from tunery.primitives.results import Answer, Choice, Trial
+from tunery.workers.compilers import Compilers
 from tunery.workers.finals import Result, Standard, count_entrants, run_finals
 from tunery.workers.kernel_process import KernelProcess
 from tunery.workers.race import spread
@@ -43,6 +45,7 @@ def tune(
     report: Callable[[Trial], None],
     strategy: StrategyFactory = BayesianSearch,
     solver: Solver[Any] | None = None,
+    compilers: Compilers | None = None,
 ) -> Outcome:
     """Reports each trial as it ends. Raises Error if the task cannot be done on a machine like this.
 
@@ -53,11 +56,38 @@ def tune(
     else:
         solvers = solvers_for(task.problem, task.target, task.solvers)
         default = default_choice(task.problem, task.target, task.solvers)
+    compilers = compilers or Compilers(process.device, 0)
     try:
+        compilers.begin(task.problem, task.target, _likely(task, solvers))  # while the data are made
         process.open(task.problem, task.target)
-        return _Tuner(task, process, report, strategy, solvers, default).run()
+        return _Tuner(task, process, report, strategy, solvers, default).run(compilers)
     finally:
+        compilers.drop()
         process.close()
+
+
+def _likely(task: Task, solvers: Sequence[Solver[Any]]) -> Iterator[Choice]:
+    """By turns: what won on similar problems, what was fast on other machines, and each solver's starts."""
+    hints = [*task.other_trials, *(trial for trial in task.own_trials if trial.disturbed)]
+    elsewhere = sorted((t for t in hints if t.status in ("correct", "unchecked") and t.samples), key=_time)
+    previous = [task.incumbent] if task.incumbent else []
+    sources = [
+        _adapted(task, solvers, [*previous, *task.similar[:_HINTS]]),
+        _adapted(task, solvers, list(dict.fromkeys(trial.choice for trial in elsewhere))[:_HINTS]),
+        *([solver.choice(config) for config in solver.starts(task.problem, task.target)] for solver in solvers),
+    ]
+    tried = {trial.choice for trial in task.own_trials if not trial.disturbed}
+    choices = dict.fromkeys(itertools.chain.from_iterable(itertools.zip_longest(*sources)))
+    yield from (choice for choice in choices if choice and choice not in tried)
+
+
+def _adapted(task: Task, solvers: Sequence[Solver[Any]], choices: Iterable[Choice]) -> list[Choice]:
+    by_id, adapted = {solver.id: solver for solver in solvers}, []
+    for choice in choices:
+        if solver := by_id.get(choice.solver):
+            with contextlib.suppress(InvalidConfig):
+                adapted.append(solver.choice(solver.adapt(task.problem, task.target, choice.config)))
+    return adapted
 
 
 class _Tuner:
@@ -79,7 +109,7 @@ class _Tuner:
         self._best = self._best_checked = math.inf
         self._retry_seconds = 0.0
 
-    def run(self) -> Outcome:
+    def run(self, compilers: Compilers) -> Outcome:
         task, trials = self._task, self._trials
         incumbent = self._valid(task.incumbent) if task.incumbent else None
         self._recall(trial for trial in task.own_trials if not trial.disturbed)
@@ -87,11 +117,13 @@ class _Tuner:
             if choice not in self._times and choice not in trials.failed:
                 self._try(choice)
         finals_seconds = min(_FINALS_SHARE * task.seconds, _MAX_FINALS_SECONDS)
-        proposals = self._proposals()
+        proposals = compilers.when_ready(task.problem, task.target, self._proposals())
         while trials.elapsed < task.seconds - finals_seconds or not self._times:
             if (proposal := next(proposals, None)) is None:
                 break
-            self._try(proposal)
+            if proposal not in trials.failed and trials.accidents[proposal.solver] < task.max_accidents:
+                self._try(proposal)
+        compilers.drop()
         weights = task.problem.inputs.get("weights")
         entrants = count_entrants(finals_seconds, self._best, weights.nbytes if weights else 0)
         standard = Standard(self._default, incumbent, self._layouts, favours_default=task.problem.has_solvers)
@@ -115,20 +147,8 @@ class _Tuner:
                 self._note(trial.choice, Reading(statistics.median(trial.samples), -1.0))
 
     def _proposals(self) -> Iterator[Choice]:
-        task = self._task
-        hints = [*task.other_trials, *(trial for trial in task.own_trials if trial.disturbed)]
-        elsewhere = sorted((t for t in hints if t.status in ("correct", "unchecked") and t.samples), key=_time)
-        previous = [task.incumbent] if task.incumbent else []
-        sources = [
-            self._adapted([*previous, *task.similar[:_HINTS]]),
-            self._adapted(list(dict.fromkeys(trial.choice for trial in elsewhere))[:_HINTS]),
-            *([g.solver.choice(c) for c in g.solver.starts(task.problem, task.target)] for g in self._grids.values()),
-        ]
-        tried = {trial.choice for trial in task.own_trials if not trial.disturbed}
-        for choice in itertools.chain.from_iterable(itertools.zip_longest(*sources)):
-            fresh = choice and choice not in tried and choice not in self._times and choice not in self._trials.failed
-            if fresh and self._trials.accidents[choice.solver] < task.max_accidents:
-                yield choice
+        likely = _likely(self._task, [grid.solver for grid in self._grids.values()])
+        yield from (choice for choice in likely if choice not in self._times)
         yield from iter(self._search.ask, None)
 
     def _try(self, choice: Choice) -> None:
@@ -179,17 +199,6 @@ class _Tuner:
         """The same config under this build's revision of its solver, if it is still valid."""
         grid = self._grids.get(choice.solver)
         return grid.solver.choice(choice.config) if grid and grid.contains(choice.config) else None
-
-    def _adapted(self, choices: Iterable[Choice]) -> list[Choice]:
-        adapted = []
-        for choice in choices:
-            if grid := self._grids.get(choice.solver):
-                try:
-                    config = grid.solver.adapt(self._task.problem, self._task.target, choice.config)
-                except InvalidConfig:
-                    continue
-                adapted.append(grid.solver.choice(config))
-        return adapted
 
     def _layouts(self, choice: Choice) -> Mapping[str, str]:
         return dict(self._grids[choice.solver].solver.layouts(self._task.problem, choice.config))

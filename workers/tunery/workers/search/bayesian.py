@@ -53,7 +53,7 @@ class _Branch:
     def __init__(self, grid: Grid) -> None:
         self.grid, self.model = grid, Model(grid)
         self.readings: list[tuple[Point, Reading]] = []
-        self.closed: set[Point] = set()  # tried, queued or in conflict
+        self.closed: set[Point] = set()  # tried, asked for or in conflict
         self.estimates: dict[Point, float] = {}  # best first
         self.open = True
         self._fitted = (0, 0.0)
@@ -120,7 +120,12 @@ class BayesianSearch:
     def ask(self) -> Choice | None:
         if not self._queue:
             self._plan_batch()
-        return self._queue.popleft() if self._queue else None
+        if not self._queue:
+            return None
+        choice = self._queue.popleft()
+        branch = self._branches[choice.solver]
+        branch.closed.add(branch.grid.point(choice.config))
+        return choice
 
     def tell(self, choice: Choice, reading: Reading | None) -> None:
         branch = self._branches[choice.solver]

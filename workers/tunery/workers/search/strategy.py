@@ -19,7 +19,10 @@ class Reading:
 
 class Strategy(Protocol):
     def ask(self) -> Choice | None:
-        """The next config to time, which may be one to time again, or None when all have been tried."""
+        """The next config to time, which may be one to time again, or None when all have been tried.
+
+        It may be asked several times before it is told.
+        """
 
     def tell(self, choice: Choice, reading: Reading | None) -> None:
         """None says that the config failed, also when it had a time before. It need not have been asked for."""
