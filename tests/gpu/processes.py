@@ -1,5 +1,6 @@
 """Triton is an interpreter or a compiler for the life of a process, so each test runs in a process of its kind."""
 
+import dataclasses
 import functools
 import importlib
 import importlib.util
@@ -32,15 +33,17 @@ def _elsewhere(test, interpret):
 
 @functools.cache
 def _process(interpret):
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare, (interpret,))
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), prepare, (interpret,))
 
 
-def _prepare(interpret):
+def prepare(interpret):
     os.environ["TRITON_INTERPRET"] = str(int(interpret))
     if interpret:
-        from triton.runtime.interpreter import InterpretedFunction
+        from triton.runtime.interpreter import InterpretedFunction, interpreter_builder
 
-        # Most of the interpreter's time goes to patching triton.language again on each call between our functions.
+        # It would compute every integer again in 64 bits, for an assertion that is switched off.
+        interpreter_builder.options = dataclasses.replace(interpreter_builder.options, sanitize_overflow=False)
+        # Most of the rest of its time goes to patching triton.language again on each call between our functions.
         patching = InterpretedFunction.__call__
 
         def call(self, *arguments, **options):

@@ -10,6 +10,7 @@ import pytest
 import tunery
 from tests.gpu.cases import cases, choice_for
 from tests.gpu.processes import compiled
+from tests.gpu.sweep import assert_compiles
 from tunery.cli.main import run
 from tunery.native.gpu.hardware import NOMINAL_HARDWARE
 from tunery.native.registry import find_solver
@@ -57,6 +58,35 @@ def test_the_bf16_gradient_runs_on_hoppers_tensor_cores_with_wide_asynchronous_l
     assert "ld.global.b16" not in ptx and not re.search(r"\b(atom|red)\.global", ptx)
 
 
+@compiled
+def test_strict_f32_runs_on_hoppers_tensor_cores_and_adds_each_step_outside_them():
+    target = Target(NOMINAL_HARDWARE["cuda:90"], 1)
+    assert_compiles(GRADIENT, choice_for(GRADIENT, target, {}), target)
+    ptx = listing("cuda:90", GRADIENT)
+    assert set(re.findall(r"wgmma\.mma_async\S+k\d+\.(\S+)", ptx)) == {"f32.bf16.bf16"}
+    after_products = ptx[ptx.rindex("wgmma.mma_async") :]
+    assert after_products[: after_products.index(" bra")].count("add.f32") >= 64  # each of a thread's sums
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        ("descriptors of panels in turns", "cuda:90"),
+        ("boxes of strips", "cuda:80"),
+        ("pieces matmul two", "hip:gfx942"),
+        ("depthwise bwd_weights plain and strided", "hip:gfx90a"),
+        ("pool max bwd_data", "cuda:80"),
+        ("softmax fwd log in chunks", "hip:gfx942"),
+        ("bnorm fwd", "cuda:90"),
+        ("lnorm bwd_weights", "hip:gfx90a"),
+    ],
+)
+@compiled
+def test_a_sample_of_the_sweep_compiles(name, target):
+    (problem, changes), target = cases("bf16")[name], Target(NOMINAL_HARDWARE[target], 1)
+    assert_compiles(problem, choice_for(problem, target, changes), target)
+
+
 @pytest.mark.parametrize(("target", "narrow"), [("cuda:90", r"mma\S*\.tf32"), ("hip:gfx942", r"v_mfma\w+xf32")])
 @compiled
 def test_only_fpmath_permits_tf32(target, narrow):
@@ -77,7 +107,7 @@ def test_amds_instruction_size_follows_the_config():
 def test_each_kind_of_launch_compiles(name, target):
     problem, changes = cases("bf16")[name]
     text = listing(target, problem, " ".join(f"{name}={value}" for name, value in changes.items()))
-    on_matrix_units = problem.flops > 0 and (problem.src_type != "f32" or target.startswith("hip"))
+    on_matrix_units = problem.flops > 0 and (target.startswith("hip") or "dot=f32" not in text)
     assert bool(re.search(r"mma\.|v_mfma", text)) == on_matrix_units
     assert bool(re.search(r"\b(atom|red)\.global|_atomic_", text)) == ("atomic" in name)
 
@@ -96,8 +126,8 @@ def test_a_kernel_that_outgrows_shared_memory_is_an_invalid_config():
 @compiled
 def test_what_cannot_be_compiled_gets_one_line():
     for words, message in [
-        (["--softmax 3x5"], "no solver runs this softmax"),
-        (["--config", "dot=tf32", MATMUL], "takes dot from ['f32']"),
+        (["--lrn mb1ic8ih4"], "no solver runs this lrn"),
+        (["--config", "dot=tf32", MATMUL], "takes dot from ['bf16x6', 'f32']"),
         (["--config", "sum=atomic split=2", MATMUL], "takes sum from ['two_pass']"),
         (["--config", "fast", MATMUL], "takes words such as split=4"),
     ]:

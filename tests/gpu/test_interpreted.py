@@ -8,10 +8,14 @@ import pytest
 
 import tunery
 from tests.gpu.cases import cases, choice_for
+from tests.gpu.draws import DRAWS, draw
 from tests.gpu.processes import interpreted
-from tunery.native.gpu import launches
+from tests.gpu.sweep import assert_matches_float64
+from tunery.native.gpu import builder
 from tunery.native.gpu.hardware import INTERPRETER_HARDWARE, NOMINAL_HARDWARE
+from tunery.native.gpu.programs import Formula
 from tunery.native.kernel import build_kernel
+from tunery.native.registry import find_solver
 from tunery.primitives.attributes import Activation, Quantization, Sum
 from tunery.primitives.errors import Error, InvalidTensor, Unsupported
 from tunery.primitives.target import Target
@@ -34,16 +38,53 @@ def verdict_on(problem, kernel):
 @interpreted
 def test_matches_float64(name):
     problem, changes = CASES[name]
-    verdict = verdict_on(problem, kernel_for(problem, changes))
-    assert verdict.correct, verdict.detail
+    assert_matches_float64(problem, choice_for(problem, TARGET, changes))
+
+
+@pytest.mark.parametrize("kind", DRAWS)
+@interpreted
+def test_a_random_config_matches_float64(kind):
+    assert_matches_float64(*draw(kind, 1, TARGET))
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["conv bwd_weights grouped and dilated", "pieces in boxes", "descriptors fwd", "softmax fwd log in chunks"],
+)
+@interpreted
+def test_offsets_of_64_bits_give_the_same_results(name):
+    problem, changes = CASES[name]
+    with mock.patch.object(builder, "WIDE_ELEMENTS", 1):
+        assert_matches_float64(problem, choice_for(problem, TARGET, changes))
 
 
 @interpreted
-def test_offsets_of_64_bits_give_the_same_sums():
-    problem, changes = CASES["conv bwd_weights grouped and dilated"]
-    with mock.patch.object(launches, "WIDE_ELEMENTS", 1):
-        verdict = verdict_on(problem, kernel_for(problem, changes))
-    assert verdict.correct, verdict.detail
+def test_six_products_are_f32_in_accuracy_and_special_values_and_three_are_not():
+    from tests.gpu.split_products import faults
+
+    assert faults(TARGET, "cpu") == []
+    assert "on signed terms" in faults(TARGET, "cpu", "bf16x3")[0]
+
+
+@interpreted
+def test_the_watch_sees_stray_missing_and_racing_stores():
+    from tests.gpu.memory import watched
+    from tunery.native.gpu.plan import GpuPlan
+
+    problem = tunery.Matmul(src_shape=(5, 20), weights_shape=(20, 3), weights_layout="ab")
+    choice, arrays = (
+        choice_for(problem, TARGET, {"split": 2}),
+        {n: kernel_for(problem).empty(n) for n in problem.tensors},
+    )
+    first, second = find_solver(choice.solver, problem, TARGET).launches(problem, TARGET, choice.config)
+    all_in_one_place = replace(second.program, source=replace(second.program.source, offset=Formula()))
+    for launches, message in [
+        ([replace(first, count=3)], "outside the launch's tensors"),
+        ([replace(first, count=1), second], "read before it is written"),
+        ([first, replace(second, program=all_in_one_place, count=2)], "stored twice"),
+    ]:
+        with pytest.raises(Exception, match=message), watched():
+            GpuPlan(launches, TARGET.hardware, None).bind(arrays, None)()
 
 
 @interpreted

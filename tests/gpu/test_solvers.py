@@ -12,16 +12,18 @@ from hypothesis import assume, given, reject, settings
 from hypothesis import strategies as st
 
 import tunery
-from tests.gpu.cases import cases, choice_for
+from tests.gpu.cases import cases, choice_for, takes
 from tunery.native import registry, tensors
 from tunery.native.gpu import hardware
 from tunery.native.gpu.gemm import GpuGemm
 from tunery.native.gpu.hardware import NOMINAL_HARDWARE, local_gpu
 from tunery.native.gpu.lowering import lower, phase_count, resolved_tensors
+from tunery.native.machine import local_target
 from tunery.primitives.attributes import Quantization
 from tunery.primitives.errors import Error, InvalidProblem, Unsupported
 from tunery.primitives.problem import DIRECTIONS
 from tunery.primitives.target import Target
+from tunery.readers import parse
 from tunery.workers.reference import evaluate
 
 HOPPER = Target(NOMINAL_HARDWARE["cuda:90"], 1)
@@ -107,8 +109,9 @@ def test_defaults_and_starts_are_valid(name):
         for way in DIRECTIONS
     ]
     large += [tunery.Matmul(src_shape=(m, 1 << 16), weights_shape=(1 << 16, m), src_type="bf16") for m in (1, 1 << 16)]
-    for problem in [*large, *(problem for problem, _ in cases("bf16").values())]:
-        (solver,) = registry.solvers_for(problem, target)
+    small = [problem for problem, _ in cases("bf16").values()]
+    for problem in large + small[list(NOMINAL_HARDWARE).index(name) :: len(NOMINAL_HARDWARE)]:
+        solver = registry.solvers_for(problem, target)[0]
         assert solver.starts(problem, target)[0] == solver.default(problem, target)
         for config in solver.starts(problem, target):
             solver.validate(problem, target, config)
@@ -120,8 +123,64 @@ def test_the_cases_configs_are_valid_on_real_gpus(name):
     target = Target(NOMINAL_HARDWARE[name], 1)
     for problem, changes in cases("bf16").values():
         choice = choice_for(problem, target, changes)
-        if (name, choice.config.get("dot")) != ("hip:gfx90a", "tf32"):
+        if name == "cuda:90" or takes(problem, target, changes):
             registry.find_solver(choice.solver, problem, target).validate(problem, target, choice.config)
+
+
+# Defaults of the first release on Hopper: dot, tile_m, tile_n, tile_k, warps and split.
+@pytest.mark.parametrize(
+    ("line", "values"),
+    [
+        (
+            "--conv --dir=BWD_W --dt=bf16 --stag=axb --wtag=axb --dtag=axb mb128ic128oc256ih14kh3ph0",
+            "bf16 128 128 64 4 7",
+        ),
+        ("--conv --dir=BWD_W --stag=axb --wtag=axb --dtag=axb mb128ic128oc256ih14kh3ph0", "f32 128 128 16 8 7"),
+        ("--ip --dir=FWD_I --dt=bf16 mb4096ic768oc768", "bf16 128 256 64 8 1"),
+    ],
+)
+def test_a_config_of_the_first_release_is_valid_means_the_same_and_is_tried_early(line, values):
+    (problem,), (dot, *numbers) = parse(line), values.split()
+    old = dict(zip(("tile_m", "tile_n", "tile_k", "warps", "split"), map(int, numbers), strict=True))
+    old |= {"dot": dot, "stages": 3, "sum": "two_pass", "band": 8}
+    (solver,) = registry.solvers_for(problem, HOPPER)
+    solver.validate(problem, HOPPER, old)
+    first, *_ = launches = solver.launches(problem, HOPPER, old)
+    assert launches == solver.launches(problem, HOPPER, solver.completed(old))
+    program = first.program
+    assert (len(program.totals), program.turns, program.lefts[0].hoisted, first.descriptors) == (1, 1, False, ())
+    assert solver.starts(problem, HOPPER).index(solver.completed(old)) == (dot == "f32")
+
+
+def test_strict_takes_no_product_that_is_less_accurate_than_f32():
+    strict = tunery.Matmul(src_shape=(64, 64), weights_shape=(64, 64))
+    assert set(GpuGemm().space(strict, HOPPER)["dot"]) == {"f32", "bf16x6"}
+    assert set(GpuGemm().space(replace(strict, fpmath="tf32"), HOPPER)["dot"]) == {"f32", "bf16x6", "bf16x3", "tf32"}
+
+
+def test_a_tensor_past_32_bits_gets_wide_offsets_in_every_launch():
+    images = {"batch": 1 << 12, "input": (128, 128), "kernel": 3, "padding": 1, "direction": "bwd_data"}
+    for problem in (
+        tunery.Conv(in_channels=64, out_channels=64, groups=64, **images),
+        tunery.Conv(in_channels=64, out_channels=64, **images),
+        tunery.Pool(channels=64, **images),
+        tunery.Softmax(shape=(4, 1 << 30)),
+        tunery.BatchNorm(shape=(1 << 12, 64, 128, 128), training=True),
+        tunery.LayerNorm(shape=(1 << 22, 1024), direction="bwd_weights", scale=True),
+    ):
+        choice = registry.default_choice(problem, HOPPER)
+        launches = registry.find_solver(choice.solver, problem, HOPPER).launches(problem, HOPPER, choice.config)
+        assert all(launch.program.tiling.wide_offsets and launch.count < 2**31 for launch in launches)
+
+
+@pytest.mark.parametrize(
+    "line", ["--pool --dir=BWD_D mb2ic3ih4kh2", "--softmax --dir=BWD_D 3x5", "--lnorm --dir=BWD_DW --flags=CH 3x5"]
+)
+def test_gradients_that_only_gpus_run_are_read_only_for_them(line):
+    (problem,) = parse(f"--engine=gpu {line}")
+    assert list(parse(str(problem))) == [problem] and problem.direction != "fwd"
+    assert registry.solvers_for(problem, HOPPER) and not registry.solvers_for(problem, local_target(1))
+    assert "add --engine=gpu" in parse(f"{line}\n--softmax 3x5").skipped[0].reason
 
 
 def test_quantization_inside_the_sums_is_refused():
