@@ -12,7 +12,9 @@ from tunery.workers.reference import evaluate
 
 
 @pytest.mark.parametrize("shifted", [("src",), ("weights",), ("src", "weights")], ids="+".join)
-@pytest.mark.parametrize(("channels", "groups", "taps"), [(3, 1, 3), (20, 1, 3), (20, 20, 9), (20, 20, 15), (8, 2, 7)])
+@pytest.mark.parametrize(
+    ("channels", "groups", "taps"), [(3, 1, 3), (20, 1, 3), (40, 2, 1), (20, 20, 9), (20, 20, 15), (8, 2, 7)]
+)
 @pytest.mark.parametrize("target", TARGETS)
 def test_the_farthest_zero_points_are_exact(shifted, channels, groups, taps, target):
     random = np.random.default_rng(0)

@@ -26,6 +26,7 @@ class Direct : public Kernel {
         stager_(conv_.src, dot_, src_zero_points_, params.staging),
         width_(microkernel_.width()),
         panels_(conv_, params.attributes, params.panels, dot_, width_),
+        column_sums_(conv_, panels_, dot_, width_),
         grid_(conv_.outputs(), params.box),
         scheduler_(conv_, grid_),
         staged_(params.staged),
@@ -47,12 +48,15 @@ class Direct : public Kernel {
     plan_scratch();
   }
 
-  Index packed_bytes() const override { return panels_.packed_bytes(); }
+  Index packed_bytes() const override { return panels_.packed_bytes() + column_sums_.bytes(); }
   Index scratch_bytes() const override {
     return threads_.scratch_bytes(layout_.size()) + (split_sums_ ? split_sums_->scratch_bytes() : 0);
   }
 
-  void pack(Addresses tensors, char* packed) const override { panels_.pack_ahead(tensors, packed); }
+  void pack(Addresses tensors, char* packed) const override {
+    panels_.pack_ahead(tensors, packed);
+    column_sums_.pack(packed);
+  }
 
   void run(Addresses tensors, const char* packed, char* scratch) const override {
     const Index zero_point =
@@ -187,7 +191,7 @@ class Direct : public Kernel {
         if (prefetch_weights_)
           strip.prefetch_over(weights.packed + next_weights_offset(block, index, chunk, chunks), chunk_bytes(),
                               tiles * chunk_words_);
-        run_strip(strip, *task.schedule, chunk, columns.size(), worker.zero_point);
+        run_strip(strip, *task.schedule, chunk, columns.size(), worker);
         if (is_last_chunk && route_ == Route::scratch)
           epilogue_.finish(worker.tensors, entry, task.outputs, channels, worker.columns, values, task.outputs.count,
                            width_, floats(worker.scratch + spare_at_));
@@ -224,15 +228,19 @@ class Direct : public Kernel {
   }
 
   // Each group of the box's rows meets its own taps, and so has its own segments.
-  void run_strip(Strip& strip, const Schedule& schedule, Index chunk, Index columns, Index zero_point) const {
+  void run_strip(Strip& strip, const Schedule& schedule, Index chunk, Index columns, const Worker& worker) const {
     alignas(64) char initial[kMaxVectors * kVecBytes];
     for (const RowGroup& group : schedule.groups) {
       strip.segments = group.segments.data() + group.chunk_starts[chunk];
       strip.segments_end = group.segments.data() + group.chunk_starts[chunk + 1];
       // Rows that meet only padding in this chunk matter only where their sums start or end.
       if (strip.segments == strip.segments_end && strip.add_partial && !strip.output.data) continue;
-      if (zero_point) {
-        compensate(microkernel_, strip, columns, zero_point, initial);
+      strip.initial = nullptr;
+      if (worker.zero_point && !column_sums_.bytes()) {
+        compensate(microkernel_, strip, columns, worker.zero_point, initial);
+        strip.initial = initial;
+      } else if (worker.zero_point && chunk == 0 && !group.segments.empty()) {
+        column_sums_.compensate(worker.panels.packed, strip.b, worker.zero_point, initial);
         strip.initial = initial;
       }
       microkernel_.run(strip, columns, schedule.rows.data(), group.first_row, group.rows);
@@ -247,6 +255,7 @@ class Direct : public Kernel {
   Stager stager_;
   Index width_;  // Of a panel, in columns.
   Panels panels_;
+  ColumnSums column_sums_;
   BoxGrid grid_;
   Scheduler scheduler_;
   bool staged_, rows_outer_;

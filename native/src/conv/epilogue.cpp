@@ -1,5 +1,7 @@
 #include "conv/epilogue.h"
 
+#include <cmath>
+
 #include "conv/boxes.h"
 #include "conv/coefficients.h"
 
@@ -48,7 +50,8 @@ void Epilogue::recognize_opening() {
     const PostOp& step = post_ops_[opening_.steps];
     if (!step.operand || step.combine != combine) return nullptr;
     const View& view = *step.operand;
-    const bool fits = view.type == DType::f32 && !view.block && view.channel_stride == channel_stride &&
+    const bool is_shared = view.batch_strides == decltype(view.batch_strides)(view.batch_strides.size());
+    const bool fits = view.type == DType::f32 && !view.block && view.channel_stride == channel_stride && is_shared &&
                       view.strides == Extents{by_row ? view.strides[0] : 0};
     opening_.steps += fits;
     return fits ? &view : nullptr;
@@ -97,7 +100,13 @@ Epilogue::Columns Epilogue::prepare(Addresses tensors, Range channels, float* sc
     }
     columns.scale = scale;
   }
-  if (bias_ || columns.scale) columns.bias = gather(bias_, 0);
+  if (opening_.floor) columns.floor = *floats(opening_.floor->base(tensors, 0));
+  if (opening_.ceiling) columns.ceiling = *floats(opening_.ceiling->base(tensors, 0));
+  // max and min would drop a bound that is NaN, so it comes in as the bias.
+  if (std::isnan(columns.floor) || std::isnan(columns.ceiling))
+    columns.bias = gather(std::nullopt, NAN);
+  else if (bias_ || columns.scale)
+    columns.bias = gather(bias_, 0);
   if (dst_scales_ || dst_zero_points_) {
     float* const scale = gather(dst_scales_, 1);
     for (Index at = 0; at < width; at += kLanes) store(scale + at, 1.f / load(scale + at));
@@ -108,7 +117,8 @@ Epilogue::Columns Epilogue::prepare(Addresses tensors, Range channels, float* sc
 }
 
 bool Epilogue::fits_in_registers(Dot dot) const {
-  return is_short() && can_store(dot, dst_.type) && (is_integer(dot) || (!dst_scales_ && !dst_zero_points_));
+  if (!short_chain_ || opening_.factor || !can_store(dot, dst_.type)) return false;
+  return is_integer(dot) || (!opening_.steps && !dst_scales_ && !dst_zero_points_);
 }
 
 Output Epilogue::to_dst(Addresses tensors, Index entry, const Box& box, const Columns& columns, Index channel) const {
@@ -124,7 +134,9 @@ Output Epilogue::to_dst(Addresses tensors, Index entry, const Box& box, const Co
           least_,
           most_,
           from_channel(columns.dst_scale),
-          from_channel(columns.dst_zero_point)};
+          from_channel(columns.dst_zero_point),
+          columns.floor,
+          columns.ceiling};
 }
 
 Output Epilogue::to_scratch(float* values) const { return {reinterpret_cast<char*>(values), DType::f32, raw_}; }
@@ -134,7 +146,7 @@ void Epilogue::finish(Addresses tensors, Index entry, const Box& box, Range chan
   const Extents pitches = dense_strides(extent, width);
   Columns left = columns;
   if (opening_.steps) {
-    run_opening(tensors, entry, box, channels, columns, values, pitches);
+    run_opening(tensors, box, channels, columns, values, pitches);
     left.scale = left.bias = nullptr;
   }
   if (short_chain_ && !raw_)  // Its arithmetic would alter the bits of integers.
@@ -163,21 +175,16 @@ void Epilogue::finish(Addresses tensors, Index entry, const Box& box, Range chan
   if (channels.end == conv_.groups * conv_.out_channels) clear_block_padding(dst_, base, box, channels.end);
 }
 
-void Epilogue::run_opening(Addresses tensors, Index entry, const Box& box, Range channels, const Columns& columns,
-                           float* values, const Extents& pitches) const {
-  const auto data = [&](const View* view) {
-    return view ? floats(view->base(tensors, conv_.batch_offset(entry, view->batch_strides))) : nullptr;
-  };
+void Epilogue::run_opening(Addresses tensors, const Box& box, Range channels, const Columns& columns, float* values,
+                           const Extents& pitches) const {
+  const auto data = [&](const View* view) { return view ? floats(view->base(tensors, 0)) : nullptr; };
   const float *const factors = data(opening_.factor), *const terms = data(opening_.term);
-  const Vec floor = broadcast(opening_.floor ? *data(opening_.floor) : -kInfinity);
-  const Vec ceiling = broadcast(opening_.ceiling ? *data(opening_.ceiling) : kInfinity);
-  // Adding -0 changes nothing. Only this way does a bound that is NaN reach the result, as it must.
-  const Vec nothing = (floor != floor) | (ceiling != ceiling) ? floor + ceiling : broadcast(-0.f);
+  const Vec floor = broadcast(columns.floor), ceiling = broadcast(columns.ceiling), nothing = -Vec{};
   const Index first = channels.begin - columns.first, factor_stride = factors ? opening_.factor->strides[0] : 0;
   const Index rows = box.count[0], first_row = box.begin[0], row_pitch = pitches[0], width = pitches[3];
   for_each_vector(channels.size(), [&](Index column, auto lanes) {
     const Vec scale = columns.scale ? load(columns.scale + first + column) : broadcast(1);
-    const Vec bias = nothing + (columns.bias ? load(columns.bias + first + column) : nothing);
+    const Vec bias = columns.bias ? load(columns.bias + first + column) : nothing;
     const Vec term = terms ? load(terms + channels.begin + column, lanes) : nothing;
     for (Index row = 0; row < rows; ++row) {
       const Vec factor = broadcast(factors ? factors[(first_row + row) * factor_stride] : 1);

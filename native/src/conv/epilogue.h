@@ -15,6 +15,7 @@ class Epilogue {
   struct Columns {
     Index first = -1;
     const float *scale = nullptr, *bias = nullptr, *dst_scale = nullptr, *dst_zero_point = nullptr;
+    float floor = -kInfinity, ceiling = kInfinity;
   };
   static Index columns_bytes(Index columns) { return 4 * 4 * round_up(columns, kLanes); }
   Columns prepare(Addresses tensors, Range channels, float* scratch) const;
@@ -46,8 +47,8 @@ class Epilogue {
 
   void recognize_opening();
   void recognize_short_chain();
-  void run_opening(Addresses tensors, Index entry, const Box& box, Range channels, const Columns& columns,
-                   float* values, const Extents& pitches) const;
+  void run_opening(Addresses tensors, const Box& box, Range channels, const Columns& columns, float* values,
+                   const Extents& pitches) const;
   void finish_short_chain(const Output& output, const Box& box, Index columns, const float* values,
                           const Extents& pitches) const;
 

@@ -40,6 +40,8 @@ TUNERY_INLINE void finish_tile(const Output& out, const Row* rows, int last_lane
   if constexpr (D == Dot::bf16)
     if (out.type == DType::bf16) return store_tile<D, DType::bf16>(out, rows, last_lanes, sums);
   if constexpr (is_integer(D)) {
+    if (out.floor > -kInfinity) TUNERY_EACH_SUM sums[r][v] = max(broadcast(out.floor), sums[r][v]);
+    if (out.ceiling < kInfinity) TUNERY_EACH_SUM sums[r][v] = min(broadcast(out.ceiling), sums[r][v]);
     if (out.type == DType::u8) return store_tile<D, DType::u8>(out, rows, last_lanes, sums);
     if (out.type == DType::s8) return store_tile<D, DType::s8>(out, rows, last_lanes, sums);
   }

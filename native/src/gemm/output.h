@@ -20,6 +20,8 @@ struct Output {
   float addend_scale = 1;
   float least = -kInfinity, most = kInfinity;
   const float *dst_scale = nullptr, *dst_zero_point = nullptr;
+  // Where a quantized product saturates before its addend. Only tiles of integers apply them.
+  float floor = -kInfinity, ceiling = kInfinity;
 };
 
 // The same for one vector of columns, with its constants in registers.

@@ -61,7 +61,7 @@ class ContractionReference(Reference[C]):
 
     def typical(self, sampler: Sampler) -> Arrays:
         """Trained int8 weights are bell-shaped, and a kernel may pack them otherwise than those of the full range."""
-        if not self.problem.is_integer:
+        if self.problem.weights_type != "s8":
             return {}
         spec = self.problem.inputs["weights"]
         return {"weights": stored(sampler.random.normal(0, _TRAINED_INT8_DEVIATION, spec.shape), spec.type)}
