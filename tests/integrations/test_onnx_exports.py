@@ -98,7 +98,8 @@ def test_an_optimized_encoder_is_one_region(mask, opset, sessions, native):
 
 def test_a_split_projection_with_a_rotary_embedding(sessions, native):
     nodes = [
-        node("MatMul", "x w", "both"),
+        node("MatMul", "x w", "product"),
+        node("Add", "bias product", "both"),
         node("Split", "both", "query y", axis=-1),
         node("Reshape", "query heads", "a"),
         node("Transpose", "a", "q", perm=[0, 2, 1, 3]),
@@ -112,6 +113,6 @@ def test_a_split_projection_with_a_rotary_embedding(sessions, native):
     ]
     indices = {"heads": [0, 0, 2, 8], "zero": [0], "half": [4], "end": [2**63 - 1], "last": [-1]}
     inputs = TOKENS | {"cos": ["length", 8], "sin": ["length", 8]}
-    ours, theirs = sessions(model(nodes, inputs, "rotated y", w=(16, 32), **indices))
+    ours, theirs = sessions(model(nodes, inputs, "rotated y", w=(16, 32), bias=(32,), **indices))
     assert_agrees(ours, theirs, x=floats(2, 5, 16), cos=floats(5, 8), sin=floats(5, 8))
     assert native == [["ip", "ip", "rotary"]]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tunery.graph import ops
 from tunery.graph.nodes import Node
-from tunery.graph.patterns.matching import Readers, Rewrite, uncopied
+from tunery.graph.patterns.matching import Readers, Rewrite, operands, uncopied
 from tunery.graph.sizes import is_static
 from tunery.graph.views import last_two_swapped
 
@@ -54,13 +54,15 @@ def split_projection(node: Node, readers: Readers) -> Rewrite | None:
     """Columns that are cut from one product, such as a query, a key and a value, are products of their own."""
     if not isinstance(node.op, ops.Slice) or node.op.axis != len(node.shape) - 1 or not is_static(node.shape[-1:]):
         return None
-    whole = inner = node.input()
-    while isinstance(inner.op, ops.Reshape) and len(readers[inner.input()]) == 1:
-        inner = inner.input()
+    whole = node.input()
+    inner, added = _unreshaped(whole, readers), None
+    for term, other in operands(inner, "add"):
+        if other.constant and other.shape == term.shape[-1:] == whole.shape[-1:] and len(readers[term]) == 1:
+            inner, added = _unreshaped(term, readers), other
     if inner.op != ops.MatMul() or inner.shape[-1] != whole.shape[-1] or not _is_only_cut(whole, readers):
         return None
-    left, right, bias = inner.input(0), inner.input(1), inner.inputs[2]
-    if len(right.shape) != 2 or not right.constant or (bias and not bias.constant):
+    left, right, bias = inner.input(0), inner.input(1), inner.inputs[2] or added
+    if len(right.shape) != 2 or not right.constant or (bias and not bias.constant) or (added and inner.inputs[2]):
         return None
     start, count = node.op.start, node.shape[-1]
 
@@ -68,6 +70,12 @@ def split_projection(node: Node, readers: Readers) -> Rewrite | None:
         return Node(ops.Slice(len(of.shape) - 1, start), (of,), of.type, (*of.shape[:-1], count), constant=True)
 
     return inner.op, (left, columns(right), bias and columns(bias))
+
+
+def _unreshaped(node: Node, readers: Readers) -> Node:
+    while isinstance(node.op, ops.Reshape) and len(readers[node.input()]) == 1:
+        node = node.input()
+    return node
 
 
 def _is_only_cut(node: Node, readers: Readers) -> bool:
