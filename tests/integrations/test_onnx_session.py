@@ -16,12 +16,12 @@ from tunery.cli.main import run
 
 @pytest.fixture
 def layers():
-    """Two regions, with ONNX Runtime before them and between them."""
+    """Two regions, with ONNX Runtime before them, and with its threads between them."""
     nodes = [
         node("Gather", "table ids", "a"),
         node("MatMul", "a w", "b"),
         node("Relu", "b", "hidden"),
-        node("Softplus", "hidden", "c"),
+        node("Einsum", "hidden hidden", "c", equation="bij,bij->bij"),
         node("MatMul", "c v", "y"),
     ]
     return model(nodes, {"ids": ("i8", ["batch", "length"])}, "y hidden", table=(50, 16), w=(16, 32), v=(32, 24))
@@ -112,6 +112,23 @@ def test_a_model_with_little_to_gain_is_left_to_onnx_runtime(untuned):
         return session._compiled is not None
 
     assert (is_ours(8), is_ours(512)) == (False, True)
+
+
+@pytest.mark.parametrize(("columns", "is_ours"), [(8, True), (512, False)])
+def test_most_weights_behind_a_size_that_depends_on_data(columns, is_ours, untuned):
+    nodes = [node("MatMul", "x w", "a"), node("Compress", "a keep", "b", axis=0), node("MatMul", "b v", "y")]
+    proto = model(nodes, {"x": [256, 512], "keep": ("?", [256])}, w=(512, 512), v=(512, columns))
+    session = tunery.InferenceSession(proto.SerializeToString(), **untuned)
+    assert_agrees(session, reference(proto), x=floats(256, 512), keep=floats(256) > 0)
+    assert (session._compiled is not None) == is_ours
+
+
+def test_an_error_gets_past_the_resting_threads(sessions):
+    nodes = [node("MatMul", "x w", "a"), node("Gather", "a ids", "b"), node("Einsum", "b", "y", equation="ij->j")]
+    ours, theirs = sessions(model(nodes, {"x": [4, 8], "ids": ("i8", [1])}, w=(8, 8)))
+    with pytest.raises(Exception, match="out of data bounds"):
+        ours.run(None, {"x": floats(4, 8), "ids": np.array([9])})
+    assert_agrees(ours, theirs, x=floats(4, 8), ids=np.array([3]))
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -221,7 +238,7 @@ def test_reports(path, untuned, native, capsys):
     report = tunery.report(path, {"ids": ids(2, 5)}, options=untuned, runs=2)
     assert report.error < 1e-5
     assert str(report).startswith("ONNX Runtime")
-    assert sorted(row.op for row in report.layers if row.op != "layout") == ["Gather", "Softplus", "ip", "ip"]
+    assert sorted(row.op for row in report.layers if row.op != "layout") == ["Einsum", "Gather", "ip", "ip"]
     command = ["report", str(path), "--bundle", str(untuned["client"].bundle), "--runs", "1", "--json"]
     assert run(command) == 1
     assert "--dim length=SIZE" in capsys.readouterr().err

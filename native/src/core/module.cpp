@@ -12,6 +12,7 @@
 #include "core/memory.h"
 #include "core/plan.h"
 #include "core/program.h"
+#include "core/rest.h"
 
 namespace py = pybind11;
 
@@ -83,6 +84,12 @@ py::object bind(std::shared_ptr<Kernel> kernel, const std::vector<std::uintptr_t
   return py::reinterpret_steal<py::object>(function);
 }
 
+py::object call_with_team_at_rest(int size, const py::function& function) {
+  py::object result;
+  with_team_at_rest(size, [&] { result = function(); });
+  return result;
+}
+
 // Scratch holds whatever the thread's last kernel left there. NaNs expose a kernel that reads it before writing.
 void poison_scratch(Index bytes) {
   if (bytes > 0) std::memset(thread_scratch(bytes), 0xFF, bytes);
@@ -112,6 +119,7 @@ PYBIND11_MODULE(_core, module) {
       .def("__call__", &Fingerprint::operator());
   module.def("plan", &plan_for_target, py::arg("isa"), py::arg("stages"), py::arg("target_threads") = 1);
   module.def("supported_isas", &runnable_isas);
+  module.def("call_with_team_at_rest", &call_with_team_at_rest);
   module.def("poison_scratch", &poison_scratch);
 #ifdef __clang__
   module.attr("COMPILER") = "clang";

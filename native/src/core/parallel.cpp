@@ -5,8 +5,11 @@
 #include <sched.h>
 
 #include <atomic>
+#include <exception>
+#include <future>
 #include <utility>
 
+#include "core/rest.h"
 #include "core/team.h"
 
 namespace tunery {
@@ -68,6 +71,28 @@ void lead_team(int size, void (*lead)(const void*), const void* context) {
       team.dismiss();
     }
   }
+}
+
+void with_team_at_rest(int size, const std::function<void()>& work) {
+  if (size == 1 || forked) return work();
+  std::promise<int> done;  // With the leader's core.
+  const std::shared_future<int> leader_core = done.get_future();
+  std::atomic<int> awake{1};
+  std::exception_ptr failure;
+#pragma omp parallel num_threads(size) firstprivate(leader_core)
+  if (omp_get_thread_num() > 0) {
+    avoid_core(leader_core.get(), omp_get_num_threads());
+    ++awake;
+  } else {
+    try {
+      work();
+    } catch (const std::exception&) {
+      failure = std::current_exception();
+    }
+    done.set_value(sched_getcpu());
+    while (awake < omp_get_num_threads()) sched_yield();
+  }
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace tunery

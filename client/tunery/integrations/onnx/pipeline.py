@@ -1,6 +1,7 @@
 """A lowered model as a list of steps: regions, ONNX Runtime's stretches, and changes of layout between them."""
 
 import itertools
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -43,6 +44,7 @@ _MANY_ELEMENTS = 1 << 20
 
 # Rough costs, for telling where ONNX Runtime alone is faster.
 _SHARE_SAVED = 0.2
+_SHARE_OF_WEIGHTS = 0.5
 _STEP_MICROSECONDS = 15
 _WAKING_MICROSECONDS = 100
 _TRANSPOSING_COST = 8  # times that of streaming the bytes
@@ -100,20 +102,24 @@ class Pipeline:
             self._outputs[self._tensor(node)] = memory in memories or memory not in self._writers
             memories.add(memory)
 
-    def open(self) -> None:
-        """Makes ONNX Runtime's sessions, and reads the constants that are not weights of a layer."""
+    def open(self, threads: int) -> None:
+        """Makes ONNX Runtime's sessions, and reads the constants that no layer packs. `threads` are the layers'."""
         for step in self.steps:
             if isinstance(step, Stretch):
                 results = [node.origin for node in step.results]
-                step.session = self._submodels.part(step.reads, results, self._is_heavy(step))
+                step.session = self._submodels.part(step.reads, results, is_heavy := self._is_heavy(step))
+                step.resting_threads = threads if is_heavy else 1
         for key, node in self._constant.items():
             array = self._submodels.array(node)
             self._constants[key] = laid_out(array, View.of(key).order) if isinstance(key, Buffer) else array
 
     def pays(self, values: Values) -> bool:
         """Whether the products are likely to save more time than the steps between them cost."""
-        problems = {form: form.at(values) for form in dict.fromkeys(layer.form for layer in self._lowered.layers)}
+        layers = self._lowered.layers
+        problems = {form: form.at(values) for form in dict.fromkeys(layer.form for layer in layers)}
         saved = {form: self._share_saved(each) * estimated_microseconds(each) for form, each in problems.items()}
+        if self._weights_at_unknown_sizes() > _SHARE_OF_WEIGHTS * sum(_weights(problems[each.form]) for each in layers):
+            return False
         cost = 0.0
         for step in self.steps:
             if isinstance(step, Native | Stretch):
@@ -121,7 +127,7 @@ class Pipeline:
                 cost += _WAKING_MICROSECONDS if is_heavy else _STEP_MICROSECONDS
             elif not isinstance(step, Check):
                 cost += _TRANSPOSING_COST * size_at(_transposed_bytes(step), values) / BYTES_PER_MICROSECOND
-        return sum(saved[layer.form] for layer in self._lowered.layers) > cost
+        return sum(saved[layer.form] for layer in layers) > cost
 
     def prepared(self, values: Values, programs: Sequence[Program]) -> Prepared:
         model, known, remaining = self._submodels.model, dict(self._constants), iter(programs)
@@ -138,6 +144,12 @@ class Pipeline:
         working = [node for node in stretch.nodes if node.label]
         elements = sum(size_at(product(node.shape), self._lowered.graph.example) for node in working)
         return elements > _MANY_ELEMENTS or any(not node.type or _HEAVY.search(node.label) for node in working)
+
+    def _weights_at_unknown_sizes(self) -> int:
+        """Of products whose sizes depend on data, as a vocoder's do. Nothing else tells how long those take."""
+        nodes = (node for step in self.steps if isinstance(step, Stretch) for node in step.nodes)
+        needs = {each for node in nodes if not node.type and _HEAVY.search(node.label) for each in node.needs}
+        return sum(size_at(product(each.shape), {}) for each in needs if each.constant)
 
     def _share_saved(self, problem: Problem) -> float:
         """Without VNNI, our products of rows that are quantized in blocks are slower than ONNX Runtime's."""
@@ -203,6 +215,10 @@ class Pipeline:
                 self._constant[buffer] = buffer.node
             elif buffer.node:
                 self.steps.append(ToBuffer(self._tensor(buffer.node), buffer))
+
+
+def _weights(problem: Problem) -> int:
+    return math.prod(problem.inputs["weights"].shape) if problem.packed_inputs else 0
 
 
 def _is_computed(node: Node) -> bool:

@@ -84,7 +84,9 @@ def relative_error(expected: list[Any], actual: list[Any]) -> float:
     """The largest of any numeric output. Infinities and NaNs must lie in the same places."""
     errors = [0.0]
     for want, got in zip(expected, actual, strict=True):
-        if isinstance(want, np.ndarray) and want.dtype.kind in "biuf":
+        if isinstance(want, np.ndarray) and want.shape != got.shape:  # it depends on the values
+            errors.append(math.inf)
+        elif isinstance(want, np.ndarray) and want.dtype.kind in "biuf":
             want, got = want.astype(np.float64), got.astype(np.float64)
             with np.errstate(all="ignore"):
                 difference = np.linalg.norm(np.where(np.isclose(want, got, 0, 0, equal_nan=True), 0, got - want))

@@ -11,6 +11,7 @@ from tunery.graph.nodes import Node
 from tunery.graph.schedule import Region
 from tunery.graph.sizes import Values, product, shape_at, size_at
 from tunery.graph.views import Buffer, View
+from tunery.native._core import call_with_team_at_rest
 from tunery.native.program import Program
 from tunery.primitives.dtypes import NUMPY_TYPES
 
@@ -66,6 +67,7 @@ class Stretch:
     reads: list[str]
     results: list[Node] = field(default_factory=list)
     session: Any = None
+    resting_threads: int = 1  # the size of our team, if it must leave the cores to the session's threads
 
     def at(self, values: Values, programs: Iterator[Program]) -> Action:
         names = [node.origin for node in self.results]
@@ -73,7 +75,8 @@ class Stretch:
 
         def act(run: Run) -> None:
             arrays = run.arrays
-            results = self.session.run(names, {name: arrays[name] for name in self.reads}, run.options)
+            feed = {name: arrays[name] for name in self.reads}
+            results = call_with_team_at_rest(self.resting_threads, lambda: self.session.run(names, feed, run.options))
             arrays.update(zip(names, results, strict=True))
             if any(arrays[name].shape != shape for name, shape in shapes):
                 raise Surprise

@@ -57,7 +57,7 @@ class Submodels:
         return tensor is not None and tensor.data_location == tensor.EXTERNAL and is_plain(tensor)
 
     def part(self, inputs: Collection[str], outputs: Sequence[str], threaded: bool) -> Any:
-        """A session that computes the outputs from the inputs and constants. Its threads sleep when they are idle."""
+        """A session that computes the outputs from the inputs and constants."""
         model, seen, waiting = self.model, set(inputs), list(outputs)
         used, weights = set(), []
         while waiting:
@@ -75,17 +75,13 @@ class Submodels:
         graph = helper.make_graph([model.operators[at] for at in sorted(used)], "part", *typed, weights)
         for operator in graph.node:  # a layer may have computed one of its several results
             operator.output[:] = [f"{name}/tunery:again" if name in inputs else name for name in operator.output]
-        options = self._options(self._settings.intra_op_num_threads if threaded else 1)
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        return self._open(self._around(graph), options)
+        return self._open(self._around(graph), self._options(self._settings.intra_op_num_threads if threaded else 1))
 
     def whole(self) -> Any:
-        """As ONNX Runtime would have opened it, but its threads stop spinning when a run ends."""
+        """As ONNX Runtime would have opened it."""
         proto = onnx.ModelProto()
         proto.CopyFrom(self.model.proto)
-        options = self._options(self._settings.intra_op_num_threads)
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        return self._open(proto, options)
+        return self._open(proto, self._options(self._settings.intra_op_num_threads))
 
     def gate(self) -> Any:
         """It returns its inputs, once ONNX Runtime has checked and converted them."""
@@ -112,7 +108,9 @@ class Submodels:
         return onnx.ModelProto(ir_version=version, opset_import=proto.opset_import, graph=graph)
 
     def _options(self, threads: int) -> Any:
+        """A session's threads stop spinning when its run ends, since ours may come next."""
         options = onnxruntime.SessionOptions()
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         for name in (*_INHERITED, "log_severity_level"):
             setattr(options, name, getattr(self._settings, name))
         options.intra_op_num_threads = threads

@@ -39,7 +39,7 @@ class Variant:
     """Thread-safe. Raises Unsupported for a model that is better left to ONNX Runtime."""
 
     def __init__(self, files: ModelFiles, model: Model, settings: Any, options: Options) -> None:
-        self.model, self._options, self._threads = model, options, settings.intra_op_num_threads or None
+        self.model, self._options = model, options
         example = model.dimensions.usual()
         self._lowered = schedule(translate(model, [*model.outputs, *model.conditions], example), options.settings())
         self.submodels = Submodels(files, model, settings)
@@ -49,7 +49,8 @@ class Variant:
         large = {name: max(size, _LARGE_BATCH) for name, size in example.items()}
         if not self._lowered.layers or not (self.pipeline.pays(example) or self.pipeline.pays(large)):
             raise Unsupported("there is too little to gain")
-        self.pipeline.open()
+        self._client = client_for(options, settings.intra_op_num_threads or None)
+        self.pipeline.open(self._client.target.threads)
         self.tuned: Tuned | None = None
         self._lock = threading.Lock()
         self._has_started = False
@@ -87,7 +88,7 @@ class Variant:
 
     def _start(self, example: Values) -> None:
         """If no kernel takes some layer or its weights, `tuned` stays None."""
-        layers = self._lowered.layers
+        layers, client = self._lowered.layers, self._client
 
         def use(answers: Answers) -> None:
             choices = Choices(client.target, {layer.form for layer in layers}, example, answers)
@@ -100,7 +101,6 @@ class Variant:
 
         with self._lock:
             if not self._has_started:
-                client = client_for(self._options, self._threads)
                 with contextlib.suppress(Unsupported):
                     use(fetch_answers(client, workload_of(layers, example), self._options, on_better))
                 self._has_started = True
