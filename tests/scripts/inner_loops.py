@@ -34,12 +34,20 @@ def prefetching_loops(assembly):
     return sorted(loops.values(), key=len)
 
 
+def encloses_another(loop, uses):
+    """Whether some of the uses lie in a loop further in, which does not prefetch."""
+    place = {address: index for index, (address, _) in enumerate(loop)}
+    branches = ((_BRANCH.match(text), end) for end, (_, text) in enumerate(loop[:-1]))
+    nested = [range(place[branch[1]], end) for branch, end in branches if branch and place.get(branch[1])]
+    return any(place[use] in span for span in nested for use in uses)
+
+
 def inner_loops(loops, instruction):
     """The shortest around each use of the instruction. The one with the most uses comes last."""
     found, claimed = [], set()
     for loop in loops:
         uses = {address for address, text in loop if text.startswith(instruction)}
-        if uses and claimed.isdisjoint(uses):
+        if uses and claimed.isdisjoint(uses) and not encloses_another(loop, uses):
             claimed |= uses
             code = [text for _, text in loop]
             # A dense tile's fmla names a lane. Depthwise ones put their partial vectors together on the stack.
