@@ -124,6 +124,7 @@ class Dispatch:
             accepted = endings.fail(self._database, lease, fields.one_line(request.failure) or "no reason was given")
         else:
             accepted = endings.release(self._database, lease)
+        self._holders.pop((lease.task_id, lease.attempt), None)  # so the end of its stream needs no look at the store
         self._context.announce_change()
         about = {**_about(lease), "outcome": outcome if accepted else "refused"}
         log.info("an attempt at task %d ended: %s", lease.task_id, about["outcome"], extra=about)
