@@ -82,6 +82,8 @@ class Matmul : public Kernel {
       tiles_[rows] = function ? Height{rows, function} : tiles_[rows - 1];
     }
     if (!tiles_[1].function) throw std::invalid_argument("this instruction set has no such product for these weights");
+    if (tile_rows_ == 1 && chunk_blocks_ == panels_.blocks())
+      pair_ = pair_tile(params_.product, panels_.layout().format);
   }
 
   void stage(Addresses tensors, Index entry, Range rows, char* own) const {
@@ -117,15 +119,22 @@ class Matmul : public Kernel {
     std::memset(sums, 0, 4 * rows.size() * width);
     const Index blocks = panels_.blocks(),
                 chunk_bytes = chunk_blocks_ == blocks ? 0 : panel_bytes * chunk_blocks_ / blocks;
+    const auto tile_of = [&](Index first, Index panel) -> Tile {
+      // Whole panels follow one another in memory. Otherwise, the chunk that comes next is pulled in.
+      const Index next = panel + 1 < panels.size() ? panel_bytes : chunk_bytes - panel * panel_bytes;
+      return {&panels_.layout(),
+              Cursor::at(panels_.layout(), weights + panel * panel_bytes, first),
+              std::min(chunk_blocks_, blocks - first),
+              chunk_bytes ? next : params_.prefetch_bytes,
+              own + records_ + first * records_pitch_,
+              records_pitch_,
+              sums + panel * kPanelColumns,
+              width};
+    };
+    const Index pairs = pair_ ? panels.size() / 2 : 0;
+    for (Index panel = 0; panel < pairs; ++panel) pair_(tile_of(0, panel), pairs);
     for (Index first = 0; first < blocks; first += chunk_blocks_)
-      for (Index panel = 0; panel < panels.size(); ++panel) {
-        // Whole panels follow one another in memory. Otherwise, the chunk that comes next is pulled in.
-        const Index next = panel + 1 < panels.size() ? panel_bytes : chunk_bytes - panel * panel_bytes;
-        multiply({&panels_.layout(), Cursor::at(panels_.layout(), weights + panel * panel_bytes, first),
-                  std::min(chunk_blocks_, blocks - first), chunk_bytes ? next : params_.prefetch_bytes,
-                  own + records_ + first * records_pitch_, records_pitch_, sums + panel * kPanelColumns, width},
-                 rows.size(), own);
-      }
+      for (Index panel = 2 * pairs; panel < panels.size(); ++panel) multiply(tile_of(first, panel), rows.size(), own);
     const Range channels{panels.begin * kPanelColumns, std::min(panels.end * kPanelColumns, conv_.out_channels)};
     const Box box{{rows.begin, 0, 0, 0}, {rows.size(), 1, 1, 1}};
     const Epilogue::Columns columns = epilogue_.prepare(tensors, channels, floats(own + columns_));
@@ -163,6 +172,7 @@ class Matmul : public Kernel {
   Index tile_rows_, item_rows_, item_panels_, chunk_blocks_, row_items_, column_items_, items_, records_pitch_;
   int parts_;
   Height tiles_[kTallest + 1] = {};
+  PairFunction pair_ = nullptr;
   ScratchLayout own_;  // Of one part.
   Index line_, records_, sums_, spare_, columns_, widened_, own_panels_;
 };

@@ -33,6 +33,11 @@ constexpr int tile_rows(Product product) { return (product == Product::widened ?
 TileFunction float_tile(Product product, Format format, int rows);
 TileFunction integer_tile(Product product, Format format, int rows);
 
+// One row times all of two panels, the second `apart` panels after the first. It sets their sums. Memory gives a core
+// two streams much faster than one. Null unless the product is in integers.
+using PairFunction = void (*)(const Tile&, Index apart);
+PairFunction pair_tile(Product product, Format format);
+
 // Dequantizes the tile's weights into blocks of Format::f32. It reads no other operand.
 void widen(const Tile& tile, float* to);
 

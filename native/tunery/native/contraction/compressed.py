@@ -22,9 +22,9 @@ from tunery.primitives.target import Target
 
 BLOCK_DEPTH = 32  # see compressed/panels.h
 _ROWS = (24, 48, 72, 96, 144, 192, 288)
-_PANELS = (1, 2, 4, 8, 16)
+_PANELS = (1, 2, 4, 8, 16, 32, 64)
 _DEPTHS = (64, 128, 256, 512, 1024, 2048, 1 << 20)
-_PREFETCH_BYTES = (1024, 2048, 4096, 8192)
+_PREFETCH_BYTES = (256, 512, 1024, 2048, 4096, 8192)
 _FEW_ROWS = 8  # up to which unpacking the weights in registers beats widening them into L1
 _INSTRUCTIONS_TO_STEAL = 50_000
 
@@ -61,8 +61,8 @@ class Compressed(ContractionSolver):
     def _shaped(self, problem: Contraction, target: Target, product: str) -> Config:
         rows, panels = _sizes(problem, target)
         threads = default_threads(target, _instructions(problem, target))
-        if rows <= _FEW_ROWS:  # one stream of weights, as long as can be
-            wanted = {"rows": rows, "panels": max(1, panels // (16 * threads)), "depth": _DEPTHS[-1]}
+        if rows <= _FEW_ROWS:  # streams of weights, as long as can be
+            wanted = {"rows": rows, "panels": panels if rows == 1 else 8, "depth": _DEPTHS[-1]}
         else:
             l1_bytes, bits = target.hardware.l1_bytes, 32 if product == "widened" else _bits(problem)
             depth = l1_bytes // 2 * 8 // (2 * isa_of(target).lanes * bits)
@@ -70,7 +70,7 @@ class Compressed(ContractionSolver):
             item_rows = min(96, max(24, rows * ceil_div(panels, 8) // threads))
             item_panels = max(1, min(4, panels * ceil_div(rows, item_rows) // (4 * threads)))
             wanted = {"rows": item_rows, "panels": item_panels, "depth": depth}
-        return self.nearest(problem, target, product=product, threads=threads, prefetch=4096, **wanted)
+        return self.nearest(problem, target, product=product, threads=threads, prefetch=1024, **wanted)
 
     def packing(self, problem: Contraction, target: Target, config: Config) -> Hashable | None:
         if problem.weights_layout != ANY:
@@ -94,7 +94,7 @@ class Compressed(ContractionSolver):
             packed_ahead=problem.weights_layout == ANY,
             product=Product[str(config["product"])],
             rows=even_piece(form.outputs[0], int(config["rows"])),
-            panels=int(config["panels"]),
+            panels=even_piece(ceil_div(_sizes(problem, target)[1], threads), int(config["panels"])),
             chunk_blocks=even_piece(blocks, min(int(config["depth"]), _longest_chunk(config)) // BLOCK_DEPTH),
             prefetch_bytes=int(config["prefetch"]),
             stealing=_instructions(problem, target) > threads * _INSTRUCTIONS_TO_STEAL,
@@ -126,7 +126,7 @@ def _products(problem: Contraction, target: Target) -> tuple[str, ...]:
         return "u8s8", floats[0]
     if _bits(problem) == 4 and isa.lanes >= 8:
         return "u4s8", floats[0]
-    return ("s16", floats[0]) if few_rows else (floats[0], "s16")
+    return "s16", floats[0]
 
 
 def _longest_chunk(config: Config) -> int:
