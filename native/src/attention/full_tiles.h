@@ -8,6 +8,17 @@ namespace tunery::TUNERY_ISA {
 
 constexpr Index kFullPitch = kMaxVectors * kLanes;
 
+// Left to itself, GCC puts a sum in the register of a factor that is dead, and later has to move it back or spill it.
+TUNERY_INLINE void add_product(Vec a, Vec b, Vec& sum) {
+#ifdef __AVX2__
+  Vec own = sum;
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(own) : "v"(a), "v"(b));
+  sum = own;
+#else
+  sum = fma(a, b, sum);
+#endif
+}
+
 // c = a * b, or c += a * b, where b and c have kFullPitch columns. Either each row of `a` is contiguous and `pitch`
 // bytes lie between them, or the same holds for its columns. Returns how many of the rows it has done.
 template <bool ContiguousRows>
@@ -23,17 +34,11 @@ Index multiply_full_tiles(const char* a, Index pitch, Index rows, Index depth, c
     const float* right = b;
     const auto step = [&](int ahead) TUNERY_INLINE_LAMBDA {
       Vec columns[V];
-      TUNERY_UNROLL for (int v = 0; v < V; ++v) {
-        columns[v] = load(right + ahead * kFullPitch + v * kLanes);
-        TUNERY_OPAQUE(columns[v]);
-      }
+      TUNERY_UNROLL for (int v = 0; v < V; ++v) columns[v] = load(right + ahead * kFullPitch + v * kLanes);
       TUNERY_UNROLL for (int r = 0; r < R; ++r) {
-        Vec word = broadcast(read<float>(left + r * row_step + ahead * depth_step));
-        TUNERY_UNROLL for (int v = 0; v < V; ++v) sums[r * V + v] = fma(word, columns[v], sums[r * V + v]);
-        TUNERY_OPAQUE(word);
+        const Vec word = broadcast(read<float>(left + r * row_step + ahead * depth_step));
+        TUNERY_UNROLL for (int v = 0; v < V; ++v) add_product(word, columns[v], sums[r * V + v]);
       }
-      // GCC would put a sum in the register of a factor that is dead, and later have to move it back.
-      TUNERY_UNROLL for (int v = 0; v < V; ++v) TUNERY_OPAQUE(columns[v]);
     };
     for (Index turns = depth / 4; turns > 0; --turns, left += 4 * depth_step, right += 4 * kFullPitch)
       TUNERY_UNROLL for (int ahead = 0; ahead < 4; ++ahead) step(ahead);

@@ -5,11 +5,11 @@
 // Only queries and results are transposed, once each.
 #include <cmath>
 
+#include "attention/exponentials.h"
 #include "attention/full_tiles.h"
 #include "attention/mask.h"
 #include "core/memory.h"
 #include "core/work_queue.h"
-#include "eltwise/math.h"
 #include "gemm/microkernel.h"
 #include "isa/lanes.h"
 
@@ -18,6 +18,7 @@ namespace {
 
 // How far a score may pass its base before the base follows. It makes rescaling rare.
 constexpr float kSlack = 4;
+constexpr Index kQueryBytesInL1 = 20 << 10;
 
 // The columns of one register tile, and their running softmax.
 struct Panel {
@@ -140,13 +141,23 @@ void weigh(Panel& panel, Index vector, Range keys, Index width, float* scores, L
     base = largest;
   }
   Vec total{};
-  for (float *at = scores, *const end = scores + seen * pitch; at != end; at += pitch) {
-    const Vec weight = exp_bounded(load(at) - base);
-    store(at, weight);
-    total += weight;
-    prefetch(std::exchange(ahead.key, ahead.key + ahead.key_step));
-    prefetch(std::exchange(ahead.value, ahead.value + ahead.value_step));
-  }
+  float* at = scores;
+  const auto weigh_next = [&](auto count) TUNERY_INLINE_LAMBDA {
+    constexpr int kCount = count;
+    Vec weights[kCount];
+    TUNERY_UNROLL for (int i = 0; i < kCount; ++i) weights[i] = load(at + i * pitch) - base;
+    exponentiate(weights);
+    TUNERY_UNROLL for (int i = 0; i < kCount; ++i, at += pitch) {
+      store(at, weights[i]);
+      total += weights[i];
+      if (ahead.key_step) {
+        prefetch(std::exchange(ahead.key, ahead.key + ahead.key_step));
+        prefetch(std::exchange(ahead.value, ahead.value + ahead.value_step));
+      }
+    }
+  };
+  for (Index turns = seen / 4; turns > 0; --turns) weigh_next(std::integral_constant<int, 4>{});
+  for (Index turns = seen % 4; turns > 0; --turns) weigh_next(std::integral_constant<int, 1>{});
   panel.base[vector] = base;
   panel.total_weight[vector] += total;
 }
@@ -161,8 +172,9 @@ class AttentionPanels : public Kernel {
         key_blocks_(ceil_div(p_.keys, key_block_)),
         panels_(ceil_div(p_.group * p_.queries, microkernel_.width())),
         passes_(ceil_div(panels_, params.panels)),
-        staged_pitch_(params.staging || p_.type != DType::f32 ? round_up(p_.width, kLanes) : 0),
-        panel_floats_(round_up(p_.width, kLanes) * microkernel_.width()) {
+        staged_pitch_(params.staging || p_.type != DType::f32 ? odd_lines(p_.width) : 0),
+        panel_floats_(round_up(p_.width, kLanes) * microkernel_.width()),
+        width_chunk_(ceil_div(p_.width, ceil_div(4 * p_.width * microkernel_.width(), kQueryBytesInL1))) {
     for (Index key = 0; key < key_block_; ++key)
       key_rows_.push_back({key * (staged_pitch_ ? 4 * staged_pitch_ : p_.key.token), 0});
     for (Index at = 0; at < p_.width; ++at) value_rows_.push_back({4 * at, 0});
@@ -272,7 +284,9 @@ class AttentionPanels : public Kernel {
 
   void attend(Panel& panel, Range range, bool biased, Tokens keys, Tokens values, float* scores,
               Lookahead& ahead) const {
-    multiply<true>(keys, range.size(), p_.width, panel.queries, panel.pitch, scores, false);
+    for (Index at = 0; at < p_.width; at += width_chunk_)
+      multiply<true>({keys.data + 4 * at, keys.pitch}, range.size(), std::min(width_chunk_, p_.width - at),
+                     panel.queries + at * panel.pitch, panel.pitch, scores, at > 0);
     if (biased) add_mask_to_panel(*p_.mask, panel.columns, range, scores, panel.pitch);
     for (Index vector = 0; vector < panel.pitch / kLanes; ++vector)
       weigh(panel, vector, range, p_.width, scores + vector * kLanes, ahead.next());
@@ -300,6 +314,7 @@ class AttentionPanels : public Kernel {
   Index panels_, passes_;  // Of each unit. A pass over the keys is a task.
   Index staged_pitch_;     // 0 if keys and values are read in place.
   Index panel_floats_;
+  Index width_chunk_;  // Of a panel's queries, which stays in L1 while a block's keys pass.
   std::vector<Row> key_rows_, value_rows_;
   Index shared_spans_ = 0;
   Index operands_at_, scores_at_, staged_at_, part_bytes_, spans_at_, parts_at_, scratch_bytes_;

@@ -17,7 +17,9 @@ namespace tunery::TUNERY_ISA {
 namespace {
 
 // solvers/attention.py has the same limit.
-constexpr Index kLargestBundle = 8;
+constexpr Index kLargestBundle = 32;
+// Keys that share one step of the running softmax, at the least.
+constexpr Index kLeastBlock = 128;
 
 // One column's running softmax over one split. Its weighted sum of values follows it in memory.
 struct Running {
@@ -53,11 +55,12 @@ void weigh(Running& running, Index width, float* scores, Index seen, Index count
 
 // A unit while one thread works on one of its splits.
 struct Member {
-  Unit unit;
+  Tokens keys, values;
   Columns columns;
-  float* queries;
+  float *queries, *scores;
   char* state;
-  bool passed_faint;
+  Range span;  // Of the current block's keys, those that it attends to.
+  bool biased, passed_faint;
 };
 
 class AttentionRows : public Kernel {
@@ -68,18 +71,20 @@ class AttentionRows : public Kernel {
         units_(p_.batch * p_.kv_heads),
         columns_(p_.group * p_.queries),
         splits_(params.splits),
-        key_block_(params.key_block),
+        turn_(round_up(params.key_block, kLanes)),
+        block_(round_up(kLeastBlock, turn_)),
+        scores_pitch_(block_ + kLanes),
         bundle_(params.bundle),
         width_(round_up(p_.width, kLanes)),
         running_bytes_(sizeof(Running) + 4 * width_),
         state_bytes_(round_up(columns_ * running_bytes_, kCacheLine)) {
-    if (columns_ > kMostColumns || bundle_ > kLargestBundle || key_block_ % kLanes)
+    if (columns_ > kMostColumns || bundle_ > kLargestBundle)
       throw std::invalid_argument("no such blocking of attention by rows");
 
     ScratchLayout part;
     part.add(bundle_ * columns_ * width_ * 4);
-    scores_at_ = part.add(columns_ * key_block_ * 4);
-    staged_at_ = part.add(key_block_ * width_ * 4);
+    scores_at_ = part.add(bundle_ * columns_ * scores_pitch_ * 4);
+    staged_at_ = part.add(turn_ * width_ * 4);
     part_bytes_ = part.size();
 
     ScratchLayout all;
@@ -103,10 +108,10 @@ class AttentionRows : public Kernel {
         count = std::min({bundle_, tasks.end - task, units_ - first});
         Member members[kLargestBundle];
         for (Index i = 0; i < count; ++i) {
-          members[i].unit = Unit(p_, tensors, first + i);
+          members[i].scores = reinterpret_cast<float*>(own + scores_at_) + i * columns_ * scores_pitch_;
           members[i].queries = reinterpret_cast<float*>(own) + i * columns_ * width_;
           members[i].state = scratch + states_at_ + (splits_ > 1 ? task + i : part * bundle_ + i) * state_bytes_;
-          load_queries(members[i]);
+          open(members[i], Unit(p_, tensors, first + i));
         }
         run_split(members, count, split, own);
         for (Index i = 0; i < count; ++i)
@@ -123,8 +128,9 @@ class AttentionRows : public Kernel {
     return *reinterpret_cast<Running*>(state + column * running_bytes_);
   }
 
-  void load_queries(Member& member) const {
-    member.unit.locate(0, columns_, member.columns);
+  void open(Member& member, const Unit& unit) const {
+    member.keys = unit.keys(), member.values = unit.values();
+    unit.locate(0, columns_, member.columns);
     for (Index column = 0; column < columns_; ++column)
       stage(p_, {member.columns.query[column], 0}, 1, member.queries + column * width_, width_);
     for (Index at = 0; at < columns_ * width_; at += kLanes)
@@ -152,49 +158,72 @@ class AttentionRows : public Kernel {
       if (needs_faint_keys(members[i])) pass_over_keys(members + i, 1, keys, true, scratch);
   }
 
-  // Where tokens are outermost, members that take turns read one stretch of memory between them.
   void pass_over_keys(Member* members, Index count, Range keys, bool with_faint, char* scratch) const {
-    for (Index i = 0; i < count; ++i) restart(members[i]);
-    for (Index first = keys.begin; first < keys.end; first += key_block_) {
-      const Range block{first, std::min(first + key_block_, keys.end)};
-      for (Index i = 0; i < count; ++i) {
-        Member& member = members[i];
-        const Span span =
-            p_.mask && !with_faint ? find_span(*p_.mask, member.columns, block) : Span::whole(block.size(), with_faint);
-        member.passed_faint |= span.faint;
-        if (span.size() == 0) continue;
-        const bool is_last = i + 1 == count && block.end == keys.end;
-        const Tokens next =
-            i + 1 < count ? members[i + 1].unit.keys().from(first) : members[0].unit.keys().from(block.end);
-        attend(member, {first + span.begin, first + span.end}, span.biased, is_last ? nullptr : next.data, scratch);
+    Member* const end = members + count;
+    for (Member* member = members; member != end; ++member) restart(*member);
+    for (Index first = keys.begin; first < keys.end; first += block_) {
+      const Range block{first, std::min(first + block_, keys.end)};
+      for (Member* member = members; member != end; ++member) {
+        const Span span = p_.mask && !with_faint ? find_span(*p_.mask, member->columns, block)
+                                                 : Span::whole(block.size(), with_faint);
+        member->passed_faint |= span.faint;
+        member->biased = span.biased;
+        member->span = {first + span.begin, first + span.end};
+      }
+      attend(members, count, block, block.end < keys.end ? block.end : block.begin, scratch);
+    }
+  }
+
+  void attend(Member* members, Index count, Range block, Index next_block, char* scratch) const {
+    const auto scores_of = [&](const Member& member, Range keys) {
+      return FloatRows{member.scores + (keys.begin - member.span.begin), scores_pitch_};
+    };
+    in_turns(members, count, block, &Member::keys, &Member::values, block.begin,
+             [&](Member& member, Range keys, Prefetcher& ahead) {
+               score_keys(stream(member.keys, keys, kLanes, scratch), columns_, {member.queries, width_},
+                          scores_of(member, keys), ahead);
+             });
+    for (Member* member = members; member != members + count; ++member)
+      for (Index column = 0; column < columns_ && member->span.size() > 0; ++column) {
+        const Range span = member->span;
+        float* const row = member->scores + column * scores_pitch_;
+        if (member->biased) add_mask_to_row(*p_.mask, member->columns.mask[column], span, row);
+        const Index seen = std::clamp<Index>(member->columns.visible[column] - span.begin, 0, span.size());
+        weigh(running(member->state, column), width_, row, seen, span.size());
+      }
+    in_turns(members, count, block, &Member::values, &Member::keys, next_block,
+             [&](Member& member, Range keys, Prefetcher& ahead) {
+               const FloatRows sums{running(member.state, 0).sums(), running_bytes_ / 4};
+               add_values(stream(member.values, keys, 1, scratch), columns_, scores_of(member, keys), sums, ahead);
+             });
+  }
+
+  // Calls body(member, keys, prefetcher) for a few tokens of each member in turn. Where tokens are outermost, that
+  // reads one stretch of memory, while the next is prefetched. After the last comes `then`, from the token `then_at`.
+  template <class Body>
+  void in_turns(Member* members, Index count, Range block, Tokens Member::* read, Tokens Member::* then, Index then_at,
+                const Body& body) const {
+    const Index row_bytes = p_.width * size_of(p_.type);
+    const bool side_by_side = (members[count - 1].*read).data - (members[0].*read).data == (count - 1) * row_bytes;
+    for (Index first = block.begin, end; first < block.end; first = end) {
+      end = std::min(first + turn_, block.end);
+      Prefetcher ahead;
+      for (Member* member = members; member != members + count; ++member) {
+        if (member == members || !side_by_side)
+          ahead = {end < block.end ? (member->*read).from(end) : (member->*then).from(then_at),
+                   (side_by_side ? count : 1) * row_bytes};
+        const Range keys{std::max(first, member->span.begin), std::min(end, member->span.end)};
+        if (keys.size() > 0) body(*member, keys, ahead);
       }
     }
   }
 
-  // Tokens are read in place unless that would pass their ends. `next`, if any, is prefetched meanwhile.
-  Stream stream(Tokens tokens, Index count, Index least_count, const char* next, char* scratch) const {
-    if (width_ == p_.width && count >= least_count) {
-      const Index ahead =
-          next ? reinterpret_cast<std::intptr_t>(next) - reinterpret_cast<std::intptr_t>(tokens.data) : 0;
-      return {p_.type, tokens, count, width_, ahead};
-    }
+  // Tokens are read in place unless that would pass their ends.
+  Stream stream(Tokens all, Range keys, Index least_count, char* scratch) const {
+    const Tokens tokens = all.from(keys.begin);
+    if (width_ == p_.width && keys.size() >= least_count) return {p_.type, tokens, keys.size(), width_};
     float* const staged = reinterpret_cast<float*>(scratch + staged_at_);
-    return {DType::f32, stage(p_, tokens, count, staged, width_), count, width_, 0};
-  }
-
-  void attend(Member& member, Range range, bool biased, const char* next_keys, char* scratch) const {
-    const Index count = range.size();
-    const Tokens keys = member.unit.keys().from(range.begin), values = member.unit.values().from(range.begin);
-    const FloatRows scores{reinterpret_cast<float*>(scratch + scores_at_), key_block_};
-    score_keys(stream(keys, count, kLanes, values.data, scratch), columns_, {member.queries, width_}, scores);
-    for (Index column = 0; column < columns_; ++column) {
-      float* const row = scores[column];
-      if (biased) add_mask_to_row(*p_.mask, member.columns.mask[column], range, row);
-      const Index seen = std::clamp<Index>(member.columns.visible[column] - range.begin, 0, count);
-      weigh(running(member.state, column), width_, row, seen, count);
-    }
-    const FloatRows sums{running(member.state, 0).sums(), running_bytes_ / 4};
-    add_values(stream(values, count, 1, next_keys, scratch), columns_, scores, sums);
+    return {DType::f32, stage(p_, tokens, keys.size(), staged, width_), keys.size(), width_};
   }
 
   // `state` is that of the unit's first split, and the others are merged into it.
@@ -218,7 +247,7 @@ class AttentionRows : public Kernel {
 
   AttentionParams p_;
   int threads_;
-  Index units_, columns_, splits_, key_block_, bundle_;
+  Index units_, columns_, splits_, turn_, block_, scores_pitch_, bundle_;
   Index width_;  // Padded to whole vectors, with zeros.
   Index running_bytes_, state_bytes_;
   Index scores_at_, staged_at_, part_bytes_, states_at_, parts_at_, scratch_bytes_;

@@ -18,12 +18,13 @@ from tunery.primitives.results import Config
 from tunery.primitives.target import Target
 
 _MOST_COLUMNS = 64  # as in attention/operands.h
-_BUNDLES = (1, 2, 4, 8)  # up to the limit in attention/rows.cpp
+_BUNDLES = (1, 2, 4, 8, 16, 32)  # up to the limit in attention/rows.cpp
 _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _PANELS = (1, 2, 4, 8)
 _SHORTEST_SPLIT = 64  # keys, below which merging costs more than a thread saves
 _INSTRUCTIONS_PER_THREAD = 8000  # multiply-adds that take about as long as waking a thread that is spinning
 _TASKS_PER_THREAD = 4
+_FAR_BYTES = 1024  # between the tokens of a head, from which they crowd into a few sets of the caches
 
 
 class AttentionPanelsSolver(Solver[Attention]):
@@ -51,16 +52,17 @@ class AttentionPanelsSolver(Solver[Attention]):
         threads = _worthwhile_threads(target, units * all_vectors * (problem.keys + 16) * (2 * problem.width + 16))
         vectors = max(1, min(_most_vectors(target), units * all_vectors // threads))
         all_panels = _ceil_div(all_vectors, vectors)
-        fitting = target.hardware.l2_bytes / 4 / (8 * problem.width * vectors * lanes)
+        fitting = target.hardware.l2_bytes / 2 / (8 * problem.width * vectors * lanes)
         spared = units * all_panels / (_TASKS_PER_THREAD * threads) if threads > 1 else all_panels
         panels = largest_within(_PANELS, min(fitting, spared))
-        is_reused = min(panels, all_panels) > 1 and problem.keys > 256 and _is_interleaved(problem)
+        lie_far_apart = _is_interleaved(problem) and 4 * units * problem.width >= _FAR_BYTES
+        is_reused = min(panels, all_panels) > 1 and problem.keys > 256
         return {
             "threads": threads,
             "vectors": vectors,
             "panels": panels,
             "key_block": 64 if lanes == 16 else 128,
-            "staging": int(problem.type != "f32" or is_reused),
+            "staging": int(problem.type != "f32" or (is_reused and lie_far_apart)),
         }
 
     def plan(self, problem: Attention, target: Target, config: Config) -> Plan:
@@ -102,7 +104,7 @@ class AttentionRowsSolver(Solver[Attention]):
         return {
             "threads": thread_counts(target),
             "splits": tuple(splits for splits in _SPLITS if splits <= target.threads),
-            "key_block": (16, 32, 64, 128, 256),
+            "key_block": (8, 16, 32, 64, 128),
             "bundle": _BUNDLES,
         }
 
@@ -114,10 +116,10 @@ class AttentionRowsSolver(Solver[Attention]):
         interleaved = _is_interleaved(problem)
 
         def duration(splits: int) -> float:
-            """In keys. Memory is slow to give one head of many, and one thread merges the splits of a bundle."""
+            """In keys. Memory is slow to give some heads of many, and one thread merges the splits of a bundle."""
             tasks = _ceil_div(units * splits, threads)
             bundle = min(tasks, units, _BUNDLES[-1])
-            slowness = 1 + 0.6 / bundle if interleaved else 1
+            slowness = 1.3 + 0.6 / bundle if interleaved and bundle < units else 1
             merging = 2 * (splits - 1) * bundle * _columns(problem)
             return tasks * (slowness * problem.keys / splits + _SHORTEST_SPLIT / 2) + merging
 
@@ -125,7 +127,7 @@ class AttentionRowsSolver(Solver[Attention]):
         return {
             "threads": threads,
             "splits": splits,
-            "key_block": 32 if interleaved else 128,
+            "key_block": 8 if interleaved and _columns(problem) <= 4 else 32,
             "bundle": _BUNDLES[-1] if interleaved else 1,
         }
 
