@@ -1,13 +1,13 @@
 """What nodes are lowered to."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 from tunery.graph.constants import Constant
 from tunery.graph.nodes import Node
-from tunery.graph.sizes import Symbolic, Values
+from tunery.graph.sizes import Shape, Size, Symbolic, Values
 from tunery.graph.views import Buffer
 from tunery.primitives.problem import Problem
 
@@ -17,13 +17,15 @@ class Form:
     """A problem whose sizes may be symbolic. Layers that do the same work have equal forms.
 
     Each entry of `lengths` gives numbers to the symbolic fields. The few problems that result are tuned, and stand for
-    all other sizes. A linear layer names the field that counts its `rows`, and has no other that is symbolic.
+    all other sizes. In a form `by_rows`, the only size that may be symbolic is the first axis of its activations.
+    One with a `cache` reads that many earlier tokens, and none of its other sizes is the same expression.
     """
 
     kind: type[Problem]
     items: tuple[tuple[str, Any], ...]
     lengths: tuple[tuple[tuple[str, Any], ...], ...] = ()
-    rows: str = ""
+    by_rows: bool = False
+    cache: Symbolic | None = None
 
     @classmethod
     def of(cls, kind: type[Problem], **fields: Any) -> Self:
@@ -52,6 +54,10 @@ class Form:
     def changed(self, **fields: Any) -> "Form":
         return replace(self, items=tuple(sorted({**self.fields, **fields}.items())))
 
+    def over_cache(self, length: Size, others: Shape) -> "Form":
+        """`others` are all its sizes that are not the cache's length."""
+        return replace(self, cache=length) if isinstance(length, Symbolic) and length not in others else self
+
     def tuned_at(self, *lengths: Mapping[str, Any]) -> "Form":
         """An entry changes only the fields that are symbolic."""
         symbolic = [tuple(item for item in each.items() if any(_symbolic(self.fields[item[0]]))) for each in lengths]
@@ -66,7 +72,13 @@ class Form:
 
     def at(self, values: Values) -> Problem:
         """Raises InvalidProblem for sizes that no kernel takes."""
-        return self.kind(**{name: _substituted(value, values) for name, value in self.items})
+        return self._with_numbers(lambda size: size.at(values))
+
+    def at_rows(self, rows: int) -> Problem:
+        return self._with_numbers(lambda _: rows)
+
+    def _with_numbers(self, number: Callable[[Symbolic], int]) -> Problem:
+        return self.kind(**{name: _substituted(value, number) for name, value in self.items})
 
 
 @dataclass(eq=False)
@@ -92,7 +104,7 @@ def _symbolic(value: Any) -> Iterator[Symbolic]:
         yield value
 
 
-def _substituted(value: Any, values: Values) -> Any:
+def _substituted(value: Any, number: Callable[[Symbolic], int]) -> Any:
     if isinstance(value, tuple):
-        return tuple(_substituted(item, values) for item in value)
-    return value.at(values) if isinstance(value, Symbolic) else value
+        return tuple([_substituted(item, number) for item in value])
+    return number(value) if isinstance(value, Symbolic) else value

@@ -13,7 +13,7 @@ from tunery.graph.constants import Array, evaluate_together
 from tunery.graph.layers import Form, Layer
 from tunery.graph.nodes import Node
 from tunery.graph.schedule import Region
-from tunery.graph.sizes import Size, Values, shape_at, size_at
+from tunery.graph.sizes import Size, Values, is_static, shape_at, size_at
 from tunery.native.program import Blueprint, Program, Step
 from tunery.primitives.errors import Unsupported
 from tunery.primitives.problem import Problem
@@ -38,6 +38,7 @@ class _Group:
     sizes: tuple[tuple[str, Size], ...]  # each buffer's, in bytes
     packings: list[Packing]
     layers: list[Layer] = field(default_factory=list)
+    settled: Planned | None = None  # once it is planned, if none of its sizes varies
 
 
 class Binding:
@@ -62,12 +63,11 @@ class Binding:
 
     def programs(self, values: Values, weights: Weights) -> list[Program]:
         """One for each region. Raises InvalidProblem for sizes that no kernel takes, such as zero."""
-        chosen = [self._plan(group, values, weights) for group in self._groups]
-        packings = tuple(planned.packing for planned in chosen)
-        if packings not in self._blueprints:
-            self._blueprints[packings] = self._draw(chosen)
+        chosen = [group.settled or self._plan(group, values, weights) for group in self._groups]
+        packings = tuple([planned.packing for planned in chosen])
+        blueprints = self._blueprints.get(packings) or self._blueprints.setdefault(packings, self._draw(chosen))
         plans, sizes = [planned.plan for planned in chosen], shape_at(self._sizes, values)
-        return [blueprint.program(plans, sizes) for blueprint in self._blueprints[packings]]
+        return [blueprint.program(plans, sizes) for blueprint in blueprints]
 
     def _take_constants(self, layer: Layer, weights: Weights) -> list[Packing]:
         """Packs the weights, if possible as another shape or graph already has, and copies the small constants."""
@@ -88,13 +88,15 @@ class Binding:
 
     def _plan(self, group: _Group, values: Values, weights: Weights) -> Planned:
         planned = self._choices.at(group.form, values, tuple(group.packings))
-        if any(size_at(size, values) != planned.nbytes(name) for name, size in group.sizes):
+        if not all(planned.takes(name, size_at(size, values)) for name, size in group.sizes):
             raise Unsupported(f"the model and tunery disagree on the sizes of {group.layers[0].node.name}")
         if planned.packing and planned.packing not in group.packings:  # another algorithm suits these sizes
             for layer in group.layers:
                 self._pack(layer, _shared(layer, planned.problem, weights), planned, False, weights)
             group.packings.append(planned.packing)
             self._choices.plan_ahead(group.form, tuple(group.packings))
+        if group.form.is_static and is_static(size for _, size in group.sizes):
+            group.settled = planned
         return planned
 
     def _pack(self, layer: Layer, shared: SharedWeights, planned: Planned, tuned: bool, weights: Weights) -> None:

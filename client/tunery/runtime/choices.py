@@ -9,12 +9,13 @@ from typing import Any
 
 from tunery.graph.constants import Array
 from tunery.graph.layers import Form
-from tunery.graph.sizes import Values, shape_at, size_at
+from tunery.graph.sizes import Symbolic, Values, shape_at
 from tunery.native import tensors
-from tunery.native.contraction.fewer_rows import with_fewer_rows
 from tunery.native.plan import NativePlan
 from tunery.native.registry import find_solver, solvers_for
+from tunery.native.resizing import with_cache_length, with_fewer_rows
 from tunery.native.solver import Solver
+from tunery.primitives.dtypes import TYPE_BYTES
 from tunery.primitives.errors import InvalidConfig, InvalidProblem, Unsupported
 from tunery.primitives.problem import Problem
 from tunery.primitives.results import Answer, Config
@@ -27,23 +28,29 @@ from tunery.runtime.recent import Recent
 _REACH = 8
 _FLOPS_TO_FILL_A_THREAD = 25e6  # a winner with this much work for every thread suits all larger problems too
 _PLANS_PER_FORM = 32
-# A linear layer is planned ahead for each of these, and takes the first that is enough down to the rows that arrive.
+# A form by rows is planned ahead for each of these, and takes the first that is enough down to the rows that arrive.
 _MOST_ROWS = (1, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 4096, 16384)
+_TOKENS_PER_CONFIG = 64  # by which a cache grows before its layers choose their configs again
 
 
 @dataclass(frozen=True)
 class Planned:
-    """`packing` is None unless it packs weights. With `rows`, the plan runs only that many of the problem's."""
+    """`packing` is None unless it packs weights. With `rows`, the plan runs only that many of the problem's.
+
+    One that is `regrown` runs at another length of the problem's cache.
+    """
 
     problem: Problem
     plan: NativePlan
     packing: Packing | None
     rows: int | None = None
+    regrown: bool = False
 
-    def nbytes(self, name: str) -> int:
-        """Of a tensor that is no constant."""
+    def takes(self, name: str, nbytes: int) -> bool:
+        """Whether a buffer has the right size. Its layout has no blocks."""
         spec = self.problem.tensors[name]
-        return spec.nbytes // spec.shape[0] * min(spec.shape[0], self.rows) if self.rows else spec.nbytes
+        first, *others = spec.shape
+        return self.regrown or nbytes == min(first, self.rows or first) * math.prod(others) * TYPE_BYTES[spec.type]
 
     def pack(self, arrays: Mapping[str, Array]) -> object:
         specs = self.problem.inputs
@@ -70,22 +77,26 @@ class Choices:
 
     def at(self, form: Form, values: Values, packings: tuple[Packing, ...]) -> Planned:
         """As `planned`. Raises InvalidProblem for sizes that no kernel takes."""
+        numbers = shape_at(form.sizes, values)
 
         def plan() -> Planned:
-            return self._for_rows(form, values, packings) or self.planned(form, form.at(values), packings)
+            ready = None
+            if form.by_rows and numbers:
+                ready = self._for_rows(form, numbers[0], packings)
+            elif form.cache:
+                ready = self._for_cache(form, form.cache, values)
+            return ready or self.planned(form, form.at(values), packings)
 
-        return self._latest.get((form, shape_at(form.sizes, values), packings), plan)
+        return self._latest.get((form, numbers, packings), plan)
 
     def plan_ahead(self, form: Form, packings: tuple[Packing, ...]) -> None:
-        """Chooses a linear layer's configs for all numbers of rows, which would otherwise hold up a call."""
-        for most in _MOST_ROWS if form.rows and not form.is_static else ():
+        """Chooses the configs for all numbers of rows, which would otherwise hold up a call."""
+        for most in _MOST_ROWS if form.by_rows and form.sizes else ():
             if (form, most, packings) not in self._ahead:
                 with contextlib.suppress(InvalidProblem):
-                    problem = form.changed(**{form.rows: most}).at({})
-                    self._ahead[form, most, packings] = self._plan(form, problem, packings)
+                    self._ahead[form, most, packings] = self._plan(form, form.at_rows(most), packings)
 
-    def _for_rows(self, form: Form, values: Values, packings: tuple[Packing, ...]) -> Planned | None:
-        rows = size_at(form.fields[form.rows], values) if form.rows else 0
+    def _for_rows(self, form: Form, rows: int, packings: tuple[Packing, ...]) -> Planned | None:
         if not 0 < rows <= _MOST_ROWS[-1]:
             return None
         most = _MOST_ROWS[bisect.bisect_left(_MOST_ROWS, rows)]
@@ -94,6 +105,16 @@ class Choices:
             return larger
         plan = with_fewer_rows(larger.plan, rows)
         return plan and Planned(larger.problem, plan, larger.packing, rows)
+
+    def _for_cache(self, form: Form, cache: Symbolic, values: Values) -> Planned | None:
+        """Decoding meets a new length with every token."""
+        if (length := cache.at(values)) < 2:
+            return None
+        others = shape_at((size for size in form.sizes if size != cache), values)
+        key = form, others, length // _TOKENS_PER_CONFIG
+        first = self._plans.get(key, lambda: self._plan(form, form.at(values), ()))
+        plan = with_cache_length(first.plan, length)
+        return plan and Planned(first.problem, plan, None, regrown=True)
 
     def _plan(self, form: Form, problem: Problem, packings: tuple[Packing, ...]) -> Planned:
         for solver, config in self._candidates(form, problem):

@@ -5,6 +5,7 @@ import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from tunery.native.solver import Solver
@@ -22,6 +23,13 @@ class Packing:
     solver: str
     layout: Hashable
     only_for: tuple[Problem, Choice] | None = None
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.hardware, self.solver, self.layout, self.only_for))
+
+    def __hash__(self) -> int:
+        return self._hash
 
 
 def on_packing(

@@ -3,7 +3,8 @@
 #include <pybind11/pybind11.h>
 
 #include <algorithm>
-#include <sstream>
+#include <string_view>
+#include <unordered_map>
 
 #include "core/builds.h"
 #include "params/kernels.h"
@@ -19,15 +20,23 @@ namespace {
 }
 
 // The place of `name` among the space-separated `names`.
-std::size_t place_among(const char* names, const std::string& name) {
-  std::istringstream words(names);
-  std::string word;
-  for (std::size_t place = 0; words >> word; ++place)
-    if (word == name) return place;
+std::size_t place_among(std::string_view names, const std::string& name) {
+  for (std::size_t place = 0, begin = 0, end = 0; begin < names.size(); ++place, begin = end + 1) {
+    end = std::min(names.find(' ', begin), names.size());
+    if (names.substr(begin, end - begin) == name) return place;
+  }
   throw_outdated(name);
 }
 
-std::string class_name(py::handle value) { return py::type::of(value).attr("__name__").cast<std::string>(); }
+// A model plans at call time, and Python finds an interned name without hashing or comparing it. `name` is a literal.
+py::object attribute(py::handle value, const char* name) {
+  static std::unordered_map<const char*, PyObject*> interned;  // The GIL guards it.
+  PyObject*& known = interned[name];
+  if (!known && !(known = PyUnicode_InternFromString(name))) throw py::error_already_set();
+  return py::getattr(value, known);
+}
+
+std::string class_name(py::handle value) { return attribute(py::type::of(value), "__name__").cast<std::string>(); }
 
 // Copies a Python value into the C++ type that native/tools/generate_params.py gives it.
 struct Reader {
@@ -36,14 +45,14 @@ struct Reader {
     if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) {
       to = value.cast<T>();
     } else if constexpr (std::is_enum_v<T>) {
-      to = T(place_among(member_names(T{}), value.attr("_name_").cast<std::string>()));
+      to = T(place_among(member_names(T{}), attribute(value, "_name_").cast<std::string>()));
     } else {
       std::size_t fields = 0;
       to.for_each_field([&](const char* name, auto& field) {
-        read(value.attr(name), field);
+        read(attribute(value, name), field);
         ++fields;
       });
-      if (fields != py::len(value.attr("__dataclass_fields__"))) throw_outdated(class_name(value));
+      if (fields != py::len(attribute(value, "__dataclass_fields__"))) throw_outdated(class_name(value));
     }
   }
 

@@ -51,6 +51,8 @@ def attention(builder: Builder, node: Node, op: ops.Attention) -> Layer:
         dst_layout=_HEADS_SIDE_BY_SIDE,
         **{f"{name}_layout": layout for name, layout in layouts.items()},
     )
+    if mask_shape[3:] in ((), (1,), key.shape[2:3]):
+        form = form.over_cache(key.shape[2], (*query.shape, key.shape[1], *mask_shape[:3]))
     return builder.add(
         form.tuned_at(*(_at_length(form, tokens) for tokens in _TUNED_TOKENS)),
         result(node, _HEADS_SIDE_BY_SIDE),
@@ -91,4 +93,5 @@ def append(builder: Builder, node: Node, op: ops.Append) -> Layer:
     old = builder.buffer(past[0], _TOKENS_FIRST)
     layouts = {"src_layouts": (_TOKENS_FIRST, layout), "dst_layout": _TOKENS_FIRST}
     form = Form.of(Concat, shapes=(old.shape, new.shape), axis=2, src_type=dtype, **layouts)
+    form = form.over_cache(old.shape[2], (*new.shape, *old.shape[:2], old.shape[3]))
     return builder.add(form, replace(dst, grows=True, begins_with=old), src_0=old, src_1=added)

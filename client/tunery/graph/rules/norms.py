@@ -1,12 +1,14 @@
 """Normalizations, softmax among them."""
 
+from dataclasses import replace
+
 from tunery.graph import ops
 from tunery.graph.builder import Builder
 from tunery.graph.constants import vector
 from tunery.graph.layers import Form, Layer
 from tunery.graph.nodes import Node
 from tunery.graph.rules.common import image_layout, result
-from tunery.graph.sizes import product
+from tunery.graph.sizes import is_static, product
 from tunery.primitives.eltwise import Softmax
 from tunery.primitives.errors import Unsupported
 from tunery.primitives.group_norm import GroupNorm
@@ -38,9 +40,11 @@ def batch_norm(builder: Builder, node: Node, op: ops.BatchNorm) -> Layer:
 def layer_norm(builder: Builder, node: Node, op: ops.LayerNorm) -> Layer:
     src, (scale, shift) = node.input(), map(vector, node.inputs[1:])
     dtype = builder.type_of(src, node)
-    shape = (*(src.shape[: -op.axes] or (1,)), product(src.shape[-op.axes :]))
+    rows, length = src.shape[: -op.axes] or (1,), product(src.shape[-op.axes :])
+    by_rows = not is_static(rows) and is_static([length])
+    shape = (product(rows), length) if by_rows else (*rows, length)
     flags = {"scale": bool(scale), "shift": bool(shift), "rms": op.rms}
-    form = Form.of(LayerNorm, shape=shape, epsilon=op.epsilon, src_type=dtype, **flags)
+    form = replace(Form.of(LayerNorm, shape=shape, epsilon=op.epsilon, src_type=dtype, **flags), by_rows=by_rows)
     return builder.add(form, result(node, PLAIN, shape), src=builder.buffer(src, PLAIN), scale=scale, shift=shift)
 
 

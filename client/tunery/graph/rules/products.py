@@ -71,5 +71,5 @@ def matmul(builder: Builder, node: Node, op: ops.MatMul) -> Layer:
 
 def linear_form(src: Node, depth: Size, columns: Size) -> Form:
     sizes = {"batch": product(src.shape[:-1]), "in_channels": depth, "out_channels": columns}
-    form = replace(Form.of(InnerProduct, **sizes, src_layout=PLAIN, dst_layout=PLAIN), rows="batch")
+    form = replace(Form.of(InnerProduct, **sizes, src_layout=PLAIN, dst_layout=PLAIN), by_rows=True)
     return form.tuned_at(*({"batch": count} for count in _TUNED_ROWS))

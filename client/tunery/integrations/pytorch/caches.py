@@ -14,7 +14,7 @@ _LEAST_TOKENS_SPARE = 64
 _LOCK = threading.Lock()
 
 
-def grown(past: Any, shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any, nbytes: int) -> Any:
+def grown(shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any, nbytes: int, past: Any) -> Any:
     """A tensor that begins where `past` does if there is room, and is uninitialized beyond that or else throughout."""
     storage = None if past is None else past.untyped_storage()
     with _LOCK:

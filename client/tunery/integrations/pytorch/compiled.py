@@ -11,7 +11,7 @@ from tunery.graph.schedule import Region, Schedule, schedule
 from tunery.graph.sizes import shape_at
 from tunery.integrations.pytorch.assembly import Assembly
 from tunery.integrations.pytorch.capture import Captured
-from tunery.integrations.pytorch.regions import NativeCall, PyTorchCall, in_pytorchs_way, pytorch_won
+from tunery.integrations.pytorch.regions import Boundary, NativeCall, PyTorchCall, in_pytorchs_way, pytorch_won
 from tunery.integrations.pytorch.translation import Translation
 from tunery.integrations.pytorch.weights import WeightCache
 from tunery.primitives.errors import InvalidProblem
@@ -118,7 +118,9 @@ class Executable:
             programs = iter(bound.binding.programs(values, self._bound.weights(inputs)))
         except InvalidProblem:
             return None
-        calls = [call or NativeCall(region, next(programs), values) for region, call in bound.in_pytorch.items()]
+        calls = [
+            NativeCall(each, next(programs), values) if isinstance(each, Boundary) else each for each in bound.regions
+        ]
         return calls, [shape_at(shape, values) for shape in self._shapes]
 
 
@@ -126,6 +128,7 @@ class _Bound:
     """All that depends on the weights."""
 
     def __init__(self, regions: list[Region], lost: list[Region], choices: Choices, weights: Weights) -> None:
-        self.in_pytorch = {region: in_pytorchs_way(region, weights) if region in lost else None for region in regions}
-        self.binding = Binding([region for region, call in self.in_pytorch.items() if not call], choices, weights)
+        theirs = {region: in_pytorchs_way(region, weights) for region in lost}
+        self.regions = [theirs.get(region) or Boundary(region) for region in regions]
+        self.binding = Binding([region for region in regions if not theirs.get(region)], choices, weights)
         self.recent: Recent[tuple[int, ...], Prepared | None] = Recent(_SHAPES_KEPT)

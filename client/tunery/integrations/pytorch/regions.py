@@ -1,9 +1,10 @@
 """Regions at given sizes, callable on PyTorch's tensors."""
 
 import contextlib
+import functools
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -25,14 +26,29 @@ from tunery.runtime.binding import Weights
 _HANDOVER_MICROSECONDS = 20
 
 
+class Boundary:
+    """A region's inputs and outputs. A decoder has many, of a few kinds, so sizes are worked out for each kind."""
+
+    def __init__(self, region: Region) -> None:
+        self.layers = region.layers
+        self.sizes = list(dict.fromkeys(buffer.nbytes for buffer in region.inputs))
+        self.inputs = [self.sizes.index(buffer.nbytes) for buffer in region.inputs]
+        kinds = [(buffer.shape, buffer.type, buffer.layout, buffer.grows) for buffer in region.outputs]
+        firsts = [kinds.index(kind) for kind in kinds]
+        self.kinds = {first: region.outputs[first] for first in firsts}
+        pasts = [buffer.begins_with and region.inputs.index(buffer.begins_with) for buffer in region.outputs]
+        self.outputs = list(zip(firsts, pasts, strict=True))
+
+
 class NativeCall:
     """Kernels read the inputs where they lie, and write results into new tensors."""
 
-    def __init__(self, region: Region, program: Program, values: Values) -> None:
-        self.layers = region.layers
-        self._program, self._values = program, values
-        self._input_bytes = [size_at(buffer.nbytes, values) for buffer in region.inputs]
-        self._outputs = [_allocator(region, buffer, values) for buffer in region.outputs]
+    def __init__(self, boundary: Boundary, program: Program, values: Values) -> None:
+        self.layers = boundary.layers
+        self._program, self._values, self._outputs = program, values, boundary.outputs
+        sizes = shape_at(boundary.sizes, values)
+        self._input_bytes = [sizes[number] for number in boundary.inputs]
+        self._allocators = {kind: _allocator(buffer, values) for kind, buffer in boundary.kinds.items()}
 
     @property
     def problems(self) -> list[Problem]:
@@ -43,21 +59,19 @@ class NativeCall:
         if [tensor.nbytes for tensor in inputs] != self._input_bytes:
             name = self.layers[0].node.name
             raise InvalidTensor(f"an operator before {name} returned another shape than it declares")
-        outputs = [allocate(inputs) for allocate in self._outputs]
-        times = self._program.run([tensor.data_ptr() for tensor in (*inputs, *outputs)], seconds is not None)
+        outputs = [self._allocators[kind](None if past is None else inputs[past]) for kind, past in self._outputs]
+        times = self._program.run(list(map(torch.Tensor.data_ptr, (*inputs, *outputs))), seconds is not None)
         if seconds is not None:
             seconds += times
         return outputs
 
 
-def _allocator(region: Region, buffer: Buffer, values: Values) -> Callable[[Sequence[Any]], Any]:
-    """It takes the region's inputs."""
+def _allocator(buffer: Buffer, values: Values) -> Callable[[Any], Any]:
+    """It takes the tensor that the buffer begins with, or None."""
     shape, strides, dtype = shape_at(buffer.shape, values), shape_at(buffer.strides, values), DTYPES[buffer.type]
-    if not buffer.grows:
-        return lambda _: torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
-    nbytes = size_at(buffer.nbytes, values)
-    past = region.inputs.index(buffer.begins_with) if buffer.begins_with else None
-    return lambda inputs: grown(None if past is None else inputs[past], shape, strides, dtype, nbytes)
+    if buffer.grows:
+        return functools.partial(grown, shape, strides, dtype, size_at(buffer.nbytes, values))
+    return lambda _: torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
 
 
 class PyTorchCall:

@@ -1,7 +1,7 @@
-"""Takes a linear layer's plan to fewer rows, in a small part of the time that planning them afresh would.
+"""Takes a plan to another length of its tensors' outermost axis, far sooner than it could be planned afresh.
 
-Its rows are the outermost axis of every tensor, so no stride depends on their number. Only the blocks are cut again,
-no larger than they were and so that they still go round the threads.
+No stride depends on that length, except a mask's. Blocks of rows are cut again, no larger than they were and so that
+they still go round the threads.
 """
 
 from dataclasses import replace
@@ -10,19 +10,49 @@ from tunery.native.contraction.amx_unit import TILE
 from tunery.native.contraction.blocking import box_extent, ceil_div, even_piece
 from tunery.native.params import KernelParams
 from tunery.native.params.amx import AmxParams, Source
+from tunery.native.params.attention import (
+    AppendParams,
+    AttentionPanelsParams,
+    AttentionParams,
+    AttentionRowsParams,
+    HeadStrides,
+)
 from tunery.native.params.byte_pairs import BytePairsParams
 from tunery.native.params.compressed import CompressedParams
 from tunery.native.params.convolution import ConvolutionParams
 from tunery.native.params.direct import DirectParams
 from tunery.native.params.few_columns import FewColumnsParams
+from tunery.native.params.norm import LayerNormParams
 from tunery.native.params.quantized_rows import QuantizedRowsParams
 from tunery.native.plan import NativePlan
 
 
 def with_fewer_rows(plan: NativePlan, rows: int) -> NativePlan | None:
-    """The same packed weights serve both. None for a kernel that has to be planned afresh."""
+    """Of a linear layer or a layer norm. The same packed weights serve both. None if it has to be planned afresh."""
     params = _recut(plan.stages[0], rows) if len(plan.stages) == 1 else None
     return params and plan.restaged(params)
+
+
+def with_cache_length(plan: NativePlan, length: int) -> NativePlan | None:
+    """Of attention or of appending, planned for a cache of two tokens or more. None if it has to be planned afresh."""
+    match plan.stages:
+        case [AppendParams() as params]:
+            return plan.restaged(replace(params, old_bytes=length * params.batch * params.heads * params.row_bytes))
+        case [AttentionRowsParams() | AttentionPanelsParams() as params] if _has_open_end(params.attention):
+            return plan.restaged(replace(params, attention=_with_keys(params.attention, length)))
+    return None
+
+
+def _has_open_end(attention: AttentionParams) -> bool:
+    tokens_first = all(each.token > max(each.batch, each.head) for each in (attention.key, attention.value))
+    return tokens_first and attention.first_visible == attention.keys
+
+
+def _with_keys(attention: AttentionParams, keys: int) -> AttentionParams:
+    if (mask := attention.mask) and mask.has_keys:
+        strides = {axis: stride // attention.keys * keys for axis, stride in vars(mask.rows).items()}
+        mask = replace(mask, rows=HeadStrides(**strides))
+    return replace(attention, keys=keys, first_visible=keys, mask=mask)
 
 
 def _recut(params: KernelParams, rows: int) -> KernelParams | None:
@@ -44,6 +74,8 @@ def _recut(params: KernelParams, rows: int) -> KernelParams | None:
             return replace(params, convolution=_resized(params.convolution, rows), rows=even_piece(rows, params.rows))
         case FewColumnsParams():
             return replace(params, convolution=_resized(params.convolution, rows))
+        case LayerNormParams():
+            return replace(params, rows=rows)
     return None
 
 
