@@ -16,6 +16,7 @@ import os
 import pydoc_data.topics
 import statistics
 import time
+import timeit
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,9 @@ BILLION = {  # TinyLlama's sizes: 1.1 billion parameters
 MODELS, WEIGHTS = ("smollm2", "1b"), ("f32", "int8", "int4")
 PROMPT_TOKENS = 512
 PAUSE_SECONDS = 0.1  # for the threads of the turn before to stop spinning
+
+Sides = dict[str, ProcessPoolExecutor]
+Runs = dict[str, list[tuple[list[int], list[float]]]]  # of each side: its tokens, and when it began and gave each
 
 
 def prepare(name: str, folder: Path) -> None:
@@ -128,16 +132,13 @@ def log_softmax(logits: Any) -> Any:
 
 
 def bandwidth(threads: int) -> float:
-    """Bytes a second, from the fastest of several sums over a gigabyte."""
+    """Bytes a second, from the fastest of several passes over a gigabyte in huge pages, in one stream or in two."""
     import torch
 
     torch.set_num_threads(threads)
-    values, seconds = torch.ones(1 << 28), []
-    for _ in range(5):
-        begin = time.perf_counter()
-        values.sum()
-        seconds.append(time.perf_counter() - begin)
-    return values.nbytes / min(seconds)
+    values = torch.from_numpy(np.ones(1 << 28, np.float32))
+    passes = values.sum, lambda: torch.dot(*values.chunk(2))
+    return values.nbytes / min(min(timeit.repeat(each, number=1, repeat=7)) for each in passes)
 
 
 def sides_of(folder: Path, weights: str, arguments: argparse.Namespace) -> dict[str, tuple[Any, ...]]:
@@ -152,31 +153,43 @@ def sides_of(folder: Path, weights: str, arguments: argparse.Namespace) -> dict[
     }
 
 
-def compare(folder: Path, weights: str, bytes_per_second: float, arguments: argparse.Namespace) -> None:
-    prompt, spawn = np.load(folder / "f32.npz")["prompt"].tolist(), multiprocessing.get_context("spawn")
-    with contextlib.ExitStack() as stack:
-        sides = {
-            name: stack.enter_context(ProcessPoolExecutor(1, spawn, start, how))
-            for name, how in sides_of(folder, weights, arguments).items()
-        }
-        for process in sides.values():
-            process.submit(generate, prompt[:48], 4).result()  # traces, tunes and packs
-        runs: dict[str, list[Any]] = {name: [] for name in sides}
-        for _ in range(arguments.rounds):
-            for name, process in sides.items():
-                time.sleep(PAUSE_SECONDS)
-                runs[name].append(process.submit(generate, prompt, arguments.tokens + 1).result())
-        speeds = {name: speeds_of([times for _, times in each]) for name, each in runs.items()}
+def started(stack: contextlib.ExitStack, folder: Path, weights: str, arguments: argparse.Namespace) -> Sides:
+    """Each has traced, tuned and packed."""
+    spawn = multiprocessing.get_context("spawn")
+    sides = {
+        name: stack.enter_context(ProcessPoolExecutor(1, spawn, start, how))
+        for name, how in sides_of(folder, weights, arguments).items()
+    }
+    for process in sides.values():
+        process.submit(generate, prompt_of(folder)[:48], 4).result()
+    return sides
+
+
+def in_turns(sides: Sides, folder: Path, arguments: argparse.Namespace) -> Runs:
+    runs: Runs = {name: [] for name in sides}
+    for _ in range(arguments.rounds):
         for name, process in sides.items():
-            read, resident, divergence = process.submit(summary, folder, weights != "f32").result()
-            prompts, decoding = speeds[name]
-            print(
-                f"{folder.name:8} {weights:5} {name:27} {prompts:8.1f} {decoding:8.2f} {read / 1e6:8.0f} "
-                f"{read * decoding / bytes_per_second:9.0%} {resident / 1e6:9.0f} {divergence:9.5f}"
-            )
+            time.sleep(PAUSE_SECONDS)
+            runs[name].append(process.submit(generate, prompt_of(folder), arguments.tokens + 1).result())
+    return runs
+
+
+def show(sides: Sides, runs: Runs, folder: Path, weights: str, bytes_per_second: float) -> None:
+    speeds = {name: speeds_of([times for _, times in each]) for name, each in runs.items()}
+    for name, process in sides.items():
+        read, resident, divergence = process.submit(summary, folder, weights != "f32").result()
+        prompts, decoding = speeds[name]
+        print(
+            f"{folder.name:8} {weights:5} {name:27} {prompts:8.1f} {decoding:8.2f} {read / 1e6:8.0f} "
+            f"{read * decoding / bytes_per_second:9.0%} {resident / 1e6:9.0f} {divergence:9.5f}"
+        )
     ours, best = speeds.pop("tunery"), np.max(list(speeds.values()), 0)
     tokens = f"; greedy tokens are equal: {runs['tunery'][0][0] == runs['eager'][0][0]}" if "eager" in runs else ""
     print(f"  over the best peer: prompt {ours[0] / best[0]:.2f}, decoding {ours[1] / best[1]:.2f}{tokens}", flush=True)
+
+
+def prompt_of(folder: Path) -> list[int]:
+    return np.load(folder / "f32.npz")["prompt"].tolist()
 
 
 def speeds_of(runs: list[list[float]]) -> tuple[float, float]:
@@ -208,7 +221,9 @@ def main() -> None:
     print(f"{'':42} {'prompt':>8} {'decoding':>8} {'MB/token':>8} {'bandwidth':>9} {'MB in all':>9} {'KL':>9}")
     for name in arguments.model:
         for weights in arguments.weights:
-            compare(arguments.folder / name, weights, bytes_per_second, arguments)
+            with contextlib.ExitStack() as stack:
+                sides = started(stack, folder := arguments.folder / name, weights, arguments)
+                show(sides, in_turns(sides, folder, arguments), folder, weights, bytes_per_second)
 
 
 if __name__ == "__main__":
