@@ -38,6 +38,7 @@ class Compressed(ContractionSolver):
     """
 
     id = "compressed"
+    revision = 2
     problem_type = (Matmul, InnerProduct)
 
     def applies(self, problem: Contraction, target: Target) -> bool:

@@ -35,6 +35,7 @@ class AttentionPanelsSolver(Solver[Attention]):
     """
 
     id = "attention_panels"
+    revision = 2
     problem_type = Attention
 
     def space(self, problem: Attention, target: Target) -> Space:
@@ -87,6 +88,7 @@ class AttentionRowsSolver(Solver[Attention]):
     """
 
     id = "attention_rows"
+    revision = 2
     problem_type = Attention
 
     def applies(self, problem: Attention, target: Target) -> bool:
