@@ -54,6 +54,20 @@ def test_a_declared_shape_is_not_trusted(sessions):
     assert_agrees(*sessions(proto), x=floats(3, 8), keep=np.array([True, False, True]))
 
 
+@pytest.mark.parametrize(
+    "last",
+    [
+        node("ConvTranspose", "a w", "y", strides=[2, 2], output_padding=[1, 0], auto_pad="SAME_UPPER"),
+        node("ConvTranspose", "a w", "y", strides=[3, 2], output_padding=[1, 1], output_shape=[15, 12]),
+        node("MaxPool", "a", "y", kernel_shape=[2, 3], dilations=[1, 2], auto_pad="SAME_LOWER"),
+    ],
+)
+def test_padding_that_onnx_runtime_derives_in_its_own_way(last, sessions, native):
+    proto = model([node("Conv", "x w", "a"), last], {"x": ["n", 4, 7, 8]}, w=(4, 4, 3, 3))
+    assert_agrees(*sessions(proto), x=floats(2, 4, 7, 8))
+    assert native == [["conv"]]
+
+
 def test_images_of_any_size(sessions, native):
     nodes = [
         node("FusedConv", "x w b", "a", strides=[2, 2], pads=[1] * 4, activation="Relu", **MICROSOFT),

@@ -19,8 +19,8 @@ from tunery.graph.sizes import Shape, Size, is_static, shape_at
 from tunery.primitives.errors import Unsupported
 from tunery.readers.onnx.assumptions import Assumptions
 from tunery.readers.onnx.dimensions import Dimensions, declared_shape
-from tunery.readers.onnx.protos import STANDARD, Operator, attributes, kind, may_be_zero_points, names_read
-from tunery.readers.onnx.shapes import EXTENSIONS, RULES, Site
+from tunery.readers.onnx.protos import STANDARD, Operator, attributes, in_order, kind, may_be_zero_points, names_read
+from tunery.readers.onnx.shapes import EXTENSIONS, RULES, Site, has_disputed_padding
 from tunery.readers.onnx.spellings import SPELLINGS
 from tunery.readers.onnx.spellings.spelling import Spelling
 from tunery.readers.onnx.values import VALUES
@@ -66,7 +66,7 @@ class Model:
             if math.prod(tensor.dims) <= _SMALL and tensor.data_location != tensor.EXTERNAL:
                 with contextlib.suppress(ValueError, TypeError, KeyError):
                     self._arrays[name] = _numeric(numpy_helper.to_array(tensor))
-        for original in graph.node:
+        for original in in_order(graph.node):
             for operator in self._spelled_out(original):
                 self._visit(operator)
 
@@ -148,7 +148,7 @@ class Model:
         """The onnx package and the rules have many kinds of error for an operator, which then only lacks its shapes."""
         self.producers |= dict.fromkeys(filter(None, operator.output), len(self.operators))
         self.operators.append(operator)
-        for step in (self._infer, self._apply_rule, self._believe, self._evaluate):
+        for step in (self._infer, self._apply_rule, self._doubt, self._believe, self._evaluate):
             with contextlib.suppress(Exception):
                 step(operator)
         cause = next((self._lost_at[name] for name in operator.input if name in self._lost_at), None)
@@ -197,6 +197,11 @@ class Model:
 
     def _is_symbolic(self, name: str) -> bool:
         return not is_static(self._shapes.get(name, ())) or self.has_array(name) != self.has_value(name)
+
+    def _doubt(self, operator: Operator) -> None:
+        for name in filter(self.element, operator.output) if has_disputed_padding(operator) else ():
+            self._shapes.pop(name, None)
+            self._types[name] = helper.make_tensor_type_proto(self.element(name), None)
 
     def _believe(self, operator: Operator) -> None:
         for name in operator.output:

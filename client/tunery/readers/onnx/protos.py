@@ -1,6 +1,7 @@
 """What is asked of ONNX's messages everywhere."""
 
-from collections.abc import Iterator
+import graphlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from onnx import helper
@@ -42,3 +43,15 @@ def names_read(operator: Operator) -> Iterator[str]:
         yield from (value.name for value in body.output)
         for inner in body.node:
             yield from names_read(inner)
+
+
+def in_order(operators: Sequence[Operator]) -> Sequence[Operator]:
+    """Each after those that it reads. ONNX asks for that, but ONNX Runtime does not, and graph editors neglect it."""
+    producers = {name: at for at, operator in enumerate(operators) for name in operator.output if name}
+    sources = [{producers[name] for name in names_read(operator) if name in producers} for operator in operators]
+    if all(source < at for at, own in enumerate(sources) for source in own):
+        return operators
+    try:
+        return [operators[at] for at in graphlib.TopologicalSorter(dict(enumerate(sources))).static_order()]
+    except graphlib.CycleError:  # a body's own tensor may share its name with a later one
+        return operators

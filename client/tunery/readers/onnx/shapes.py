@@ -11,8 +11,9 @@ from tunery.graph.constants import Array
 from tunery.graph.sizes import Shape, Size, Symbolic, is_static, product
 from tunery.graph.translating import require
 from tunery.readers.onnx.assumptions import Assumptions
-from tunery.readers.onnx.protos import MICROSOFT, Operator, kind
+from tunery.readers.onnx.protos import MICROSOFT, Operator, attributes, kind
 
+_PADDED = ("AveragePool", "ConvTranspose", "LpPool", "MaxPool")
 _TO_THE_END = 2**31 - 1
 _FEW = 16  # a cut at up to this many elements is taken to lie inside a symbolic axis, and a later one to be a cap
 
@@ -185,6 +186,15 @@ def _resize(site: Site) -> list[Shape]:
     pairs = list(zip(site.shape(), scales, strict=True))
     require(all(scale.is_integer() or (isinstance(size, int) and (size * scale).is_integer()) for size, scale in pairs))
     return [tuple(int(size * scale) if isinstance(size, int) else size * int(scale) for size, scale in pairs)]
+
+
+def has_disputed_padding(operator: Operator) -> bool:
+    """Whether ONNX Runtime derives other padding for it than ONNX's inference does, so that only a run can tell."""
+    given = attributes(operator) if kind(operator) in _PADDED else {}
+    is_derived = given.get("auto_pad", b"").startswith(b"SAME") or "output_shape" in given
+    if kind(operator) == "ConvTranspose":
+        return is_derived and any(given.get("output_padding", ()))
+    return is_derived and max(given.get("dilations", [1])) > 1
 
 
 def _windows(site: Site, kernel: Sequence[Size]) -> Shape:
