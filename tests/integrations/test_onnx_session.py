@@ -104,6 +104,42 @@ def test_a_weight_that_is_also_an_input_can_be_replaced(sessions, native):
     assert len(native) == 1
 
 
+@pytest.mark.parametrize("method", ["add_initializer", "add_external_initializers", "unrelated"])
+def test_weights_that_the_options_replace(method, external, untuned, native):
+    settings, value = onnxruntime.SessionOptions(), onnxruntime.OrtValue.ortvalue_from_numpy(floats(16, 32))
+    if method == "add_external_initializers":
+        settings.add_external_initializers(["w"], [value])
+    else:
+        settings.add_initializer("other" if method == "unrelated" else "w", value)
+    theirs = onnxruntime.InferenceSession(external, settings)
+    assert_agrees(tunery.InferenceSession(external, settings, **untuned), theirs, ids=ids(2, 3))
+    assert bool(native) == (method == "unrelated")
+
+
+def test_entries_of_the_options_carry_over(path, untuned, native):
+    settings = onnxruntime.SessionOptions()
+    settings.add_session_config_entry("session.x64quantprecision", "1")
+    whole = tunery.InferenceSession(path, settings, **untuned)._compiled.whole()
+    assert whole.get_session_options().get_session_config_entry("session.x64quantprecision") == "1"
+
+
+def test_setting_providers(layers, sessions, native, monkeypatch):
+    ours, theirs = sessions(layers)
+    ours.set_providers(["CPUExecutionProvider"])
+    assert_agrees(ours, theirs, ids=ids(2, 3))
+    monkeypatch.setattr("tunery.integrations.onnx.session._RUN_ON_THE_CPU", ())  # as if it were another device's
+    for _ in range(2):
+        ours.set_providers(["CPUExecutionProvider"])
+        assert_agrees(ours, theirs, ids=ids(2, 3))
+    assert len(native) == 2
+
+
+def test_operators_in_any_order(layers, sessions, native):
+    layers.graph.node.reverse()
+    assert_agrees(*sessions(layers), ids=ids(2, 3))
+    assert native == [["ip"]] * 2
+
+
 def test_a_model_with_little_to_gain_is_left_to_onnx_runtime(untuned):
     def is_ours(width):
         proto = model([node("MatMul", "x w", "y")], {"x": [64, width]}, w=(width, width))

@@ -2,5 +2,5 @@
 
 session.py has ONNX Runtime's interface, and compiled.py decides for each call whether ONNX Runtime runs it alone.
 Otherwise variant.py has the lowered model, which pipeline.py runs in steps. submodels.py hands parts of the model to
-ONNX Runtime, and files.py reads weights when they are wanted.
+ONNX Runtime, with the options that settings.py carries over, and files.py reads weights when they are wanted.
 """

@@ -12,8 +12,8 @@ from onnx import helper
 
 from tunery.integrations.onnx.files import ModelFiles
 from tunery.integrations.onnx.pipeline import Prepared
+from tunery.integrations.onnx.settings import FAILURES
 from tunery.integrations.onnx.steps import Surprise
-from tunery.integrations.onnx.submodels import FAILURES
 from tunery.integrations.onnx.variant import Shapes, Variant
 from tunery.primitives.errors import InvalidProblem, Unsupported
 from tunery.readers.onnx.model import Model, infer
@@ -28,7 +28,7 @@ class CompiledModel:
 
     def __init__(self, files: ModelFiles, settings: Any, options: Options) -> None:
         self.model = model = infer(files.proto)
-        self._files, self._settings = files, settings
+        self._files, self.settings = files, settings
         self._options = replace(options, name=options.name or (files.path.name if files.path else "ONNX model"))
         if len(model.dimensions.shapes) < len(model.inputs) or files.proto.graph.sparse_initializer:
             raise Unsupported("an input is no tensor of known rank, or weights are sparse")
@@ -89,7 +89,7 @@ class CompiledModel:
         for name in empty:
             dimensions = dimensions.replaced(name, 0)
         with contextlib.suppress(InvalidProblem, *FAILURES):
-            return Variant(self._files, Model(self._files.proto, dimensions, {}), self._settings, self._options)
+            return Variant(self._files, Model(self._files.proto, dimensions, {}), self.settings, self._options)
         return None
 
     @functools.cached_property

@@ -16,8 +16,8 @@ from tunery.graph.sizes import shape_at
 from tunery.integrations.onnx.compiled import CompiledModel
 from tunery.integrations.onnx.files import ModelFiles
 from tunery.integrations.onnx.session import InferenceSession
+from tunery.integrations.onnx.settings import CPU, FAILURES
 from tunery.integrations.onnx.steps import Action, Check, Native, Run, Stretch, Surprise
-from tunery.integrations.onnx.submodels import CPU, FAILURES
 from tunery.primitives import checks
 from tunery.primitives.errors import Error
 from tunery.readers.collector import one_line

@@ -1,6 +1,7 @@
 """`tunery.InferenceSession`. It can be imported without the libraries that it needs."""
 
 import contextlib
+import functools
 import importlib.util
 import os
 from collections.abc import Mapping, Sequence
@@ -40,16 +41,13 @@ class InferenceSession:
         theirs = {name: options.pop(name) for name in _ONNX_RUNTIMES_KEYWORDS if name in options}
         parsed = Options.parse(options)
         source = path_or_bytes if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
-        self._settings = sess_options or onnxruntime.SessionOptions()
-        wanted = {each[0] if isinstance(each, tuple) else each for each in providers or ()}
-        is_ours = wanted.intersection(onnxruntime.get_available_providers()) <= set(_RUN_ON_THE_CPU)
-        is_ours &= not self._settings.enable_profiling and not self._settings.optimized_model_filepath
-        self._compiled = _compile(source, self._settings, parsed, is_ours, has_settings=sess_options is not None)
+        self._open_alone = functools.partial(onnxruntime.InferenceSession, source, sess_options, **theirs)
+        self._compiled = _compile(source, sess_options, parsed, providers)
         self._alone: Any = None
         if self._compiled:
             self._compiled.usual.start_early()
         else:
-            self._alone = onnxruntime.InferenceSession(source, sess_options, providers, provider_options, **theirs)
+            self._alone = self._open_alone(providers, provider_options)
 
     def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: Any = None) -> Any:
         """The named outputs, or else all of them, as a list."""
@@ -61,7 +59,15 @@ class InferenceSession:
         return [each for each in self._compiled.description.get_inputs() if each.name in self._compiled.model.inputs]
 
     def get_session_options(self) -> Any:
-        return self._settings if self._compiled else self._alone.get_session_options()
+        return self._compiled.settings if self._compiled else self._alone.get_session_options()
+
+    def set_providers(
+        self, providers: Sequence[Any] | None = None, provider_options: Sequence[Mapping[Any, Any]] | None = None
+    ) -> None:
+        if not self._compiled:
+            self._alone.set_providers(providers, provider_options)
+        elif not _run_on_the_cpu(providers):
+            self._alone, self._compiled = self._open_alone(providers, provider_options), None
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -77,23 +83,35 @@ def require_onnx() -> None:
         raise Error("this needs onnx and onnxruntime: pip install 'tunery[onnx]'")
 
 
+def _run_on_the_cpu(providers: Sequence[Any] | None) -> bool:
+    import onnxruntime
+
+    wanted = {each[0] if isinstance(each, tuple) else each for each in providers or ()}
+    return wanted.intersection(onnxruntime.get_available_providers()) <= set(_RUN_ON_THE_CPU)
+
+
 def _compile(
-    source: str | bytes, settings: Any, options: Options, is_ours: bool, has_settings: bool
+    source: str | bytes, given: Any, options: Options, providers: Sequence[Any] | None
 ) -> "CompiledModel | None":
     """None where ONNX Runtime runs the model alone, or is the one to say what is wrong with it."""
+    import onnxruntime
+
     from tunery.integrations.onnx.compiled import CompiledModel
     from tunery.integrations.onnx.files import ModelFiles
-    from tunery.integrations.onnx.submodels import FAILURES
+    from tunery.integrations.onnx.settings import FAILURES, only_onnx_runtime_can_follow
 
     if source[4:8] == b"ORTM" or (isinstance(source, str) and source.lower().endswith(".ort")):
         return None
     files = ModelFiles(source)
+    if given is not None and only_onnx_runtime_can_follow(given, files.proto.graph):
+        return None
     try:
         files.open_external()
     except InvalidProblem:
-        if has_settings and isinstance(source, bytes):  # they may hold the weights, or name their folder
+        if given is not None and isinstance(source, bytes):  # they may hold the files, or name their folder
             return None
         raise
-    with contextlib.suppress(InvalidProblem, *FAILURES):
-        return CompiledModel(files, settings, options) if is_ours else None
+    if _run_on_the_cpu(providers):
+        with contextlib.suppress(InvalidProblem, *FAILURES):
+            return CompiledModel(files, given or onnxruntime.SessionOptions(), options)
     return None

@@ -6,24 +6,15 @@ from typing import Any
 import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
-from onnxruntime.capi import onnxruntime_pybind11_state as state
 
 from tunery.graph.constants import Array, Constant
 from tunery.graph.nodes import Node
 from tunery.integrations.onnx.files import ModelFiles, is_plain
+from tunery.integrations.onnx.settings import CPU, inherited
 from tunery.primitives.errors import Unsupported
 from tunery.readers.onnx.model import Model
 from tunery.readers.onnx.protos import names_read
 
-CPU = "CPUExecutionProvider"
-# ONNX Runtime's errors have no base class of their own.
-FAILURES: tuple[type[Exception], ...] = (
-    RuntimeError,
-    ValueError,
-    *(each for each in vars(state).values() if type(each) is type and issubclass(each, Exception)),
-)
-
-_INHERITED = ("enable_cpu_mem_arena", "enable_mem_pattern", "graph_optimization_level", "use_deterministic_compute")
 _WEIGHTS_ARE_NO_INPUTS = 4  # the first IR version
 _ONLY_FATAL = 4
 
@@ -75,18 +66,19 @@ class Submodels:
         graph = helper.make_graph([model.operators[at] for at in sorted(used)], "part", *typed, weights)
         for operator in graph.node:  # a layer may have computed one of its several results
             operator.output[:] = [f"{name}/tunery:again" if name in inputs else name for name in operator.output]
-        return self._open(self._around(graph), self._options(self._settings.intra_op_num_threads if threaded else 1))
+        threads = self._settings.intra_op_num_threads if threaded else 1
+        return self._open(self._around(graph), inherited(self._settings, threads))
 
     def whole(self) -> Any:
         """As ONNX Runtime would have opened it."""
         proto = onnx.ModelProto()
         proto.CopyFrom(self.model.proto)
-        return self._open(proto, self._options(self._settings.intra_op_num_threads))
+        return self._open(proto, inherited(self._settings, self._settings.intra_op_num_threads))
 
     def gate(self) -> Any:
         """It returns its inputs, once ONNX Runtime has checked and converted them."""
         inputs = [value for value in self.model.proto.graph.input if value.name in self.model.inputs]
-        return self._open(self._around(helper.make_graph([], "gate", inputs, inputs)), self._options(1))
+        return self._open(self._around(helper.make_graph([], "gate", inputs, inputs)), inherited(self._settings, 1))
 
     def description(self) -> Any:
         """The model with its large weights as further inputs: ONNX Runtime checks and describes it, at little cost."""
@@ -97,7 +89,7 @@ class Submodels:
         graph.input.extend(self.model.value_info(tensor.name) for tensor in large if tensor.name not in inputs)
         del graph.initializer[:]
         graph.initializer.extend(each for each in self.model.weights.values() if each.data_location != each.EXTERNAL)
-        options = self._options(1)
+        options = inherited(self._settings, 1)
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = _ONLY_FATAL
         return self._open(proto, options)
@@ -106,15 +98,6 @@ class Submodels:
         proto = self.model.proto
         version = max(proto.ir_version, _WEIGHTS_ARE_NO_INPUTS)
         return onnx.ModelProto(ir_version=version, opset_import=proto.opset_import, graph=graph)
-
-    def _options(self, threads: int) -> Any:
-        """A session's threads stop spinning when its run ends, since ours may come next."""
-        options = onnxruntime.SessionOptions()
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        for name in (*_INHERITED, "log_severity_level"):
-            setattr(options, name, getattr(self._settings, name))
-        options.intra_op_num_threads = threads
-        return options
 
     def _open(self, proto: Any, options: Any) -> Any:
         """ONNX Runtime copies the weights that it is handed, so ours are freed on return."""
