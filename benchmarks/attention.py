@@ -5,6 +5,7 @@ median times, and the median of the rounds' ratios.
 """
 
 import argparse
+import itertools
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -26,9 +27,8 @@ TURN_SECONDS = 0.005
 
 
 def prefill() -> Iterator[Attention]:
-    for causal in (False, True):
-        for tokens in (128, 256, 512, 1024, 2048, 4096):
-            yield Attention(heads=8, queries=tokens, width=64, causal=causal)
+    for width, causal, tokens in itertools.product((64, 128), (False, True), (128, 256, 512, 1024, 2048, 4096)):
+        yield Attention(heads=8, queries=tokens, width=width, causal=causal)
 
 
 def models() -> Iterator[Attention]:

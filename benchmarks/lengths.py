@@ -52,17 +52,18 @@ def resident_megabytes() -> float:
 
 
 def first_calls(run: Callable[[Request], torch.Tensor]) -> None:
-    """Short requests, whose own time varies by much less than what is to be seen."""
+    """Short requests, whose own time varies least. A third call shows how much of a delay is the machine's noise."""
     shapes = [(batch, length) for batch in (1, 2, 3) for length in range(8, 72)]
     random.shuffle(shapes)
-    extra, memory = [], []
+    calls, memory = [], []
     for shape in shapes:
         given = request(*shape)
-        extra.append((timed(run, given)[0] - timed(run, given)[0]) * 1e3)
+        calls.append([timed(run, given)[0] * 1e3 for _ in range(3)])
         memory.append(resident_megabytes())
-    late = sum(each >= 5 for each in extra)
-    print(f"a new shape's first call over its second: median {statistics.median(extra):.1f} ms,", end=" ")
-    print(f"worst {max(extra):.1f} ms, {late} of {len(extra)} by 5 ms or more")
+    for label, index in (("first", 0), ("third", 2)):
+        extra = [times[index] - times[1] for times in calls]
+        print(f"a new shape's {label} call over its second: median {statistics.median(extra):.1f} ms,", end=" ")
+        print(f"worst {max(extra):.1f} ms, {sum(each >= 5 for each in extra)} of {len(extra)} by 5 ms or more")
     print("resident MB after", ", ".join(f"{count} shapes: {memory[count - 1]:.0f}" for count in (1, 64, 128, 192)))
 
 
