@@ -34,7 +34,7 @@ _MAX_SCRATCH_BYTES = 512 << 20
 class _GemmSolver(GpuSolver[Contraction]):
     """The parameters are explained in docs/gpu.md."""
 
-    revision = 2
+    revision = 3
     added_parameters: ClassVar[Config] = {"loads": "runs", "strip": 1, "turns": 1, "cut_ahead": "none"}
 
     def applies(self, problem: Contraction, target: Target) -> bool:

@@ -7,13 +7,18 @@ from dataclasses import dataclass
 
 from tunery.native.gpu.blocking import PIECES, Blocking, Work, blocking_of, shared_bytes, steps_per_part, work_of
 from tunery.native.gpu.hardware import units, warp_size
+from tunery.native.gpu.indexing import View
+from tunery.native.gpu.lowering import lower
 from tunery.native.solver import Space, closest
+from tunery.primitives.attributes import Activation
 from tunery.primitives.contraction import Contraction
 from tunery.primitives.results import Config, Value
 from tunery.primitives.target import Hardware
 
 COARSE_SPLITS = (1, 2, 3, *(step << power for power in range(8) for step in (4, 5, 6, 7)))
 _STARTING_TILES = 6
+_SUMS, _FEWER_SUMS = 128, 64  # in one thread
+_LIGHT = ("relu", "clip", "linear")
 # Their matrix units are rated 15 times as fast as f32. On most other cards six products take as long as one in f32.
 _SPLITS_F32_BY_DEFAULT = ("sm80", "sm90")
 
@@ -45,7 +50,8 @@ class Ranking:
     def cautious(self) -> list[Config]:
         """The best config for each tile among those that may be run without having been tried, the best first."""
         splits_f32 = self._whole_dot == "f32" and self.hardware.isa in _SPLITS_F32_BY_DEFAULT
-        return self._plain(self._cuts(self._whole_dot) + (self._cuts("bf16x6") if splits_f32 else []))
+        ways = self._cuts(self._whole_dot) + (self._cuts("bf16x6") if splits_f32 else [])
+        return self._plain(ways, _FEWER_SUMS if self._may_spill else _SUMS)
 
     @functools.cached_property
     def starts(self) -> list[Config]:
@@ -61,9 +67,9 @@ class Ranking:
         families = [self._best_for_each_tile(each, self.space["tile_n"], self.space["split"]) for each in ways]
         lines = [self._with_each_load(family[:3]) for family in families]
         others = [config for config in itertools.chain(*itertools.zip_longest(*lines)) if config]
-        leaders = self.cautious[:3] + others[:3]
-        neighbours = [{**leader, **change} for leader in leaders for change in self._changes(leader)]
         whole = self._plain(self._cuts(self._whole_dot))[:_STARTING_TILES]
+        leaders = self.cautious[:3] + others[:3] + whole[:1]
+        neighbours = [{**leader, **change} for leader in leaders for change in self._changes(leader)]
         configs = self.cautious[:1] + whole[:2] + self.cautious[:_STARTING_TILES] + others + neighbours + whole
         distinct = {frozenset(config.items()): config for config in configs}
         return list(filter(self.is_valid, distinct.values()))
@@ -73,10 +79,19 @@ class Ranking:
         """The fastest that is not a split product."""
         return next(dot for dot in self.space["dot"] if dot not in PIECES)
 
-    def _plain(self, ways: Sequence[Changes]) -> list[Config]:
+    @property
+    def _may_spill(self) -> bool:
+        """Whether the epilogue or the loads need more of NVIDIA's 255 registers than the usual sums leave."""
+        problem, hardware = self.problem, self.hardware
+        heavy = any(not isinstance(op, Activation) or op.algorithm not in _LIGHT for op in problem.post_ops)
+        if hardware.isa != "sm90":  # where the factors, too, pass through registers
+            heavy |= problem.is_integer or not all(map(_loads_vectors, lower(problem)[0].factors))
+        return heavy and hardware.device == "cuda"
+
+    def _plain(self, ways: Sequence[Changes], sums: int = _SUMS) -> list[Config]:
         widths = [width for width in self.space["tile_n"] if int(width) % 3]
         splits = [split for split in self.space["split"] if split in COARSE_SPLITS]
-        return self._best_for_each_tile(ways, widths, splits)
+        return self._best_for_each_tile(ways, widths, splits, sums)
 
     def _cuts(self, dot: Value) -> list[Changes]:
         return [{"dot": dot, "cut_ahead": cut} for cut in (self.space["cut_ahead"] if dot in PIECES else ["none"])]
@@ -97,23 +112,25 @@ class Ranking:
             yield {"tile_k": closest(space["tile_k"], 2 * blocking.tile_k), "stages": 2}
 
     def _best_for_each_tile(
-        self, ways: Sequence[Changes], widths: Sequence[Value], splits: Sequence[Value]
+        self, ways: Sequence[Changes], widths: Sequence[Value], splits: Sequence[Value], sums: int = _SUMS
     ) -> list[Config]:
         best = []
         for tile_m, tile_n in itertools.product(self.space["tile_m"], widths):
-            usual = filter(None, (self._usual(way, int(tile_m), int(tile_n)) for way in ways))
+            usual = filter(None, (self._usual(way, int(tile_m), int(tile_n), sums) for way in ways))
             configs = ({**config, "split": split} for config in usual for split in splits)
             best += sorted(filter(self.is_valid, configs), key=self._expected_cost)[:1]
         return sorted(best, key=self._expected_cost)
 
-    def _usual(self, way: Changes, tile_m: int, tile_n: int) -> Config | None:
-        """It leaves shared memory to spare, since a default is run without having been tried."""
+    def _usual(self, way: Changes, tile_m: int, tile_n: int, sums: int) -> Config | None:
+        """About `sums` in each thread. It leaves shared memory to spare, since a default is run without a trial."""
         problem, hardware = self.problem, self.hardware
         config = {name: values[0] for name, values in self.space.items()} | dict(way)
         element = next(iter(problem.inputs.values())).dtype.itemsize
         strip = int(config["strip"])
         totals = problem.kernel[-1] if strip > 1 else 1  # type: ignore[attr-defined]
-        threads = tile_m * tile_n * totals // (64 if element == 4 else 128)
+        threads = tile_m * tile_n * totals // (_FEWER_SUMS if element == 4 else sums)
+        if sums < _SUMS and threads > 32 * int(self.space["warps"][-1]):
+            return None
         depth = 16 if config["dot"] == "f32" else 128 // element // min(strip, 4)
         config |= {
             "tile_m": tile_m,
@@ -143,6 +160,12 @@ class Ranking:
         truncates = self.hardware.device == "cuda" and blocking.dot in ("bf16", "f16") and problem.fpmath == "strict"
         longest = _LONGEST_RUN.get(next(iter(problem.outputs.values())).type)
         return truncates and longest is not None and run * blocking.strip > longest, cost
+
+
+def _loads_vectors(factor: View) -> bool:
+    """Whether it is contiguous in runs of 16 bytes of a 16-bit type, along an axis that no window slides on."""
+    runs = (coordinate for coordinate, size, stride in factor.axes if stride == 1 and size % 8 == 0)
+    return any(not any(loop.startswith(("place", "tap", "turn")) for loop in run.coefficients) for run in runs)
 
 
 def _loads(work: Work, blocking: Blocking) -> float:

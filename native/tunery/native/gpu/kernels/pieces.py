@@ -83,16 +83,16 @@ def _cross_products(lefts: tl.tuple, rights: tl.tuple, PIECES: tl.constexpr) -> 
 
 
 @triton.jit
-def _in_f32(tensors: tl.tuple, PROGRAM: tl.constexpr, at: tl.tuple, start: tl.tensor) -> tl.tensor:
-    """A term at a time. That is slow, but takes few registers from the loop that matters."""
+def _mended(sums: tl.tensor, tensors: tl.tuple, PROGRAM: tl.constexpr, at: tl.tuple, start: tl.tensor) -> tl.tensor:
+    """Computes the NaNs again in f32, a term at a time. That is slow, but takes few registers."""
     HEIGHT: tl.constexpr = PROGRAM.tiling.height
     WIDTH: tl.constexpr = PROGRAM.tiling.width
 
-    total = tl.full((HEIGHT, WIDTH), 0, tl.float32)
+    total = tl.where(sums != sums, 0.0, sums)  # not plain zeros, which Triton would lay out in another way
     for term in tl.range(PROGRAM.steps * PROGRAM.depth, num_stages=1, disable_licm=True):
         left = read_f32(tensors, constant(PROGRAM.left), (at[0], at[1], start + term), HEIGHT, 1)
         total += left * read_f32(tensors, constant(PROGRAM.right), (at[0], start + term, at[2]), 1, WIDTH)
-    return total
+    return tl.where(sums != sums, total, sums)
 
 
 @triton.jit
@@ -131,7 +131,7 @@ def _multiply_tile(tensors: tl.tuple, descriptors: tl.tuple, PROGRAM: tl.constex
         sums += _cross_products(lefts, rights, PIECES)
     sums = tl.where(tl.abs(sums) < _LARGEST_SUM, sums * (1 / _SCALE / _SCALE), float("nan"))
     if tl.max((sums != sums).to(tl.int32)) != 0:
-        sums = tl.where(sums != sums, _in_f32(tensors, PROGRAM, (matrix, row, column), first_step * DEPTH), sums)
+        sums = _mended(sums, tensors, PROGRAM, (matrix, row, column), first_step * DEPTH)
     write(sums, tensors, constant(PROGRAM.epilogue), (matrix if PROGRAM.atomic else part, row, column), PROGRAM.atomic)
 
 
