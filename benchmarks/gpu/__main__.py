@@ -2,8 +2,8 @@
 
     python -m benchmarks.gpu [--device cuda:0] [--minutes 9]
 
-It exits with 1 if a kernel is wrong, or if something goes unchecked or untuned. A missed goal is only reported. Under
-TRITON_INTERPRET=1 it rehearses the same steps on a few tiny problems, and its times mean nothing.
+It exits with 1 if a check or a default fails, or if something goes unchecked or untuned. A missed goal is only
+reported. Under TRITON_INTERPRET=1 it rehearses the same steps on a few tiny problems, and its times mean nothing.
 """
 
 import argparse

@@ -8,23 +8,29 @@ import tunery
 from benchmarks.gpu.layers import Group
 from tunery.primitives.results import Answer, Trial
 
-_SEARCH_SHARE = 0.5  # of a problem's time; its data, its checks and the baseline take the rest
+_FIRST_GUESSES = (4.0,) * 3  # of the seconds that a problem's data, checks and baseline add to its search
+_SEARCH_SHARE = 0.8  # of what is left beside those, since they vary
 _KINDS = ("dot", "cut_ahead", "loads", "strip", "turns")  # parameters that choose between ways of working
 _FAULTS_SHOWN = 3
 _INDENT = " " * 4
 
 
 def tune(client: tunery.Client, groups: Sequence[Group], deadline: float, longest: float) -> bool:
-    """Whether every problem was tuned. Each gets its share of the time that is left, and `longest` at most."""
+    """Whether every problem was tuned, and its default was right.
+
+    Each search gets its share of the time to spare, and `longest` at most.
+    """
+    problems_left, overheads = sum(len(group.counts) for group in groups), list(_FIRST_GUESSES)
     effort_left = sum(group.effort * len(group.counts) for group in groups)
     complete = True
     for group in groups:
         print(f"\n{group.name}\n{'ours us':>10} {'TFLOP/s':>8} {'base us':>10} {'ratio':>6}  problem, winner")
         answers = []
         for problem in group.counts:
-            remaining = deadline - time.monotonic()
-            seconds = min(max(_SEARCH_SHARE * remaining * group.effort / effort_left, 0.1), longest)
-            effort_left -= group.effort
+            remaining = deadline - (start := time.monotonic())
+            spare = remaining - problems_left * statistics.median(overheads)
+            seconds = min(max(_SEARCH_SHARE * spare * group.effort / effort_left, 0.1), longest)
+            effort_left, problems_left = effort_left - group.effort, problems_left - 1
             if remaining <= 0:
                 print(f"NOT TUNED {problem}: no time is left; raise --minutes")
                 continue
@@ -36,8 +42,9 @@ def tune(client: tunery.Client, groups: Sequence[Group], deadline: float, longes
                 print(f"NOT TUNED {problem}: {error}", flush=True)
             else:
                 print(describe(answers[-1], list(client.trials(problem))), flush=True)
+            overheads.append(max(time.monotonic() - start - seconds, 0))
         whole = len(answers) == len(group.counts)
-        complete &= whole
+        complete &= whole and all(answer.default_microseconds for answer in answers)
         if whole and group.goal:
             print(verdict(group, answers))
     return complete

@@ -6,6 +6,9 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
+
+import pytest
 
 from benchmarks.gpu import checks, tuning
 from benchmarks.gpu.layers import Group, real_groups
@@ -48,6 +51,31 @@ def test_what_there_is_no_time_for_is_named_and_fails_it(capsys):
     assert not tuning.tune(None, real_groups()[:1], deadline=0, longest=1)
     out = capsys.readouterr().out
     assert "NOT CHECKED" in out and "NOT TUNED --conv" in out and "goal" not in out
+
+
+def simulated(overhead, default_microseconds=1):
+    """Whether the real groups pass in seven minutes, each problem taking `overhead` beside its search, and the time."""
+    searches = []
+    answer = SimpleNamespace(microseconds=1, baseline_microseconds=1, default_microseconds=default_microseconds)
+
+    def tune(problem, seconds):
+        searches.append(seconds)
+        return SimpleNamespace(wait=lambda timeout: [answer])
+
+    clock = SimpleNamespace(monotonic=lambda: sum(searches) + overhead * len(searches))
+    with mock.patch.multiple(tuning, time=clock, describe=lambda *_: ""):
+        passed = tuning.tune(SimpleNamespace(tune=tune, trials=lambda _: []), real_groups(), deadline=420, longest=30)
+    return passed, clock.monotonic()
+
+
+@pytest.mark.parametrize("overhead", [1, 4, 7])
+def test_the_searches_fill_the_time_that_the_rest_leaves(overhead):
+    passed, seconds = simulated(overhead)
+    assert passed and 400 < seconds < 420
+
+
+def test_a_default_that_is_wrong_fails_it():
+    assert not simulated(1, default_microseconds=None)[0]
 
 
 def test_the_report_weighs_layers_by_their_count_and_shows_each_way_of_working():
