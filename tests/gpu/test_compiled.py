@@ -8,9 +8,9 @@ from dataclasses import replace
 import pytest
 
 import tunery
+from tests.gpu.assertions import assert_compiles
 from tests.gpu.cases import cases, choice_for
 from tests.gpu.processes import compiled
-from tests.gpu.sweep import assert_compiles
 from tunery.cli.main import run
 from tunery.native.gpu.hardware import NOMINAL_HARDWARE
 from tunery.native.registry import find_solver

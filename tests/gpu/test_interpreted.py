@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import tunery
+from tests.gpu.assertions import assert_matches_float64
 from tests.gpu.cases import cases, choice_for
 from tests.gpu.draws import DRAWS, draw
 from tests.gpu.processes import interpreted
-from tests.gpu.sweep import assert_matches_float64
 from tunery.native.gpu import builder
 from tunery.native.gpu.hardware import INTERPRETER_HARDWARE, NOMINAL_HARDWARE
 from tunery.native.gpu.programs import Formula
