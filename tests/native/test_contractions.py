@@ -73,6 +73,11 @@ def test_every_register_tile_on_and_under_its_edge(types, target):
         f"--conv {NHWC} --dt=u8:s8:s32 --dir=FWD_I mb2ic3ih21oc40kh7ph3sh2",
         f"--conv {NHWC} --dt=s8:s8:f32 --attr-zero-points=src:common:5 mb1ic1ih9oc17kh5ph4",
         f"--conv {NHWC} --dt=s8:s8:f32 mb1ic1ih9oc17kh5ph6",
+        "--conv --stag=abx --dtag=axb mb1ic2ih19oc24kh3ph1",
+        "--conv --stag=abx --dtag=axb mb2ic3ih21oc32kh3ph1sh2",
+        "--conv --stag=abx --dtag=axb --dt=bf16 mb1ic4ih18oc8kh3",
+        "--conv --stag=abx --dtag=axb --dt=s8:s8:f32 --attr-zero-points=src:common:5 mb2ic3ih19oc17kh5ph2sh2",
+        "--conv --stag=abx --dtag=axb --dt=u8:s8:s32 --dir=FWD_I mb1ic4ih17oc16kh3ph1",
         # Depthwise.
         f"--conv {NHWC} --attr-post-ops=relu g83mb2ic83ih12oc83kh3ph1",
         f"--conv {NHWC} --dir=FWD_B --attr-post-ops=clip:-1:1 g48mb1ic48ih16oc48kh3ph1",

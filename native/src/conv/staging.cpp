@@ -3,6 +3,7 @@
 #include "conv/boxes.h"
 #include "conv/coefficients.h"
 #include "gemm/microkernel.h"
+#include "isa/permute.h"
 
 namespace tunery::TUNERY_ISA {
 namespace {
@@ -41,14 +42,15 @@ void copy_rows(const Block& from, Index rows, Index bytes, Index padded, int fli
 }
 #endif
 
-TUNERY_INLINE Vec permute(Vec values, IVec lanes) {
-#ifdef __clang__
-  Vec result;
-  for (int lane = 0; lane < kLanes; ++lane) result[lane] = values[lanes[lane]];
-  return result;
-#else
-  return __builtin_shuffle(values, lanes);
-#endif
+// The planes of an image in bytes become one word for each position, xor `flip`.
+void join_planes(const Block& from, Index rows, Index planes, int flip, char* to) {
+  for_each_vector(rows, [&](Index at, auto lanes) {
+    UVec words = UVec(broadcast_int(std::int32_t(0x01010101u * flip)));
+    for (Index plane = 0; plane < planes; ++plane)
+      words ^= UVec(round_to_int(load<DType::u8>(from.data + plane * from.column_stride + at, lanes)))
+               << 8 * int(plane);
+    store(floats(to) + at, Vec(words), lanes);
+  });
 }
 
 template <Dot D>
@@ -134,6 +136,8 @@ void Stager::copy(Addresses tensors, char* base, const Box& box, Range channels,
     const bool stored_as_needed = dot_ == Dot::u8s8 || (holds_bf16(dot_) && block.type == DType::bf16);
     if (stored_as_needed && block.column_stride == 1)
       return copy_rows(block, rows, columns * element, padded * element, shift(), out, pitch);
+    if (dot_ == Dot::u8s8 && block.row_stride == 1 && pitch == 4 && columns == channels.size())
+      return join_planes(block, rows, columns, shift(), out);
     alignas(64) float values[kRows * kColumns], offsets[kColumns];
     // Pieces leave room for the padding after the last one.
     for (Index first = 0, width; first < columns; first += width) {

@@ -16,26 +16,44 @@ TUNERY_INLINE Index step_of(const Index& value) {
 }
 
 // multiply(row, offset, columns, its sums) runs for each row of each step, and after(segment) after each segment.
-template <int R, int V, class Multiply, class After>
+//
+// A narrow tile of AVX-512 waits for its loads, among which are the steps and the prefetch. `InPairs` spares it most of
+// those where both operands are dense and little is prefetched.
+template <bool InPairs = false, int R, int V, class Multiply, class After>
 TUNERY_INLINE void for_each_word(Strip& strip, Vec (&sums)[R][V], Multiply multiply, After after) {
+  const auto step = [&](Index offset, const char* b) TUNERY_INLINE_LAMBDA {
+    Vec column[V];
+    TUNERY_UNROLL for (int v = 0; v < V; ++v) {
+      column[v] = read<Vec>(b + v * kVecBytes);
+      if (R > 1) TUNERY_OPAQUE(column[v]);
+    }
+    TUNERY_UNROLL for (int r = 0; r < R; ++r) multiply(r, offset, column, sums[r]);
+  };
   std::uintptr_t prefetch = strip.prefetch;
   for (const Segment* segment = strip.segments; segment != strip.segments_end; ++segment) {
     Index offset = segment->a;
     const char* b = strip.b + segment->b * strip.b_step;
     const char* const end = b + segment->words * strip.b_step;
-    do {
-      Vec column[V];
-      TUNERY_UNROLL for (int v = 0; v < V; ++v) {
-        column[v] = read<Vec>(b + v * kVecBytes);
-        if (R > 1) TUNERY_OPAQUE(column[v]);
+    if (InPairs && strip.a_step == 4 && strip.b_step == V * kVecBytes && strip.prefetch_step <= 32) {
+      if (segment->words % 2) step(offset, b), offset += 4, b += V * kVecBytes;
+      for (const Index prefetch_step = 2 * strip.prefetch_step; b != end; b += 2 * V * kVecBytes) {
+        asm("" : "+r"(offset));
+        step(offset, b);
+        step(offset + 4, b + V * kVecBytes);
+        __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);
+        prefetch += prefetch_step;
+        offset += 8;
       }
-      TUNERY_UNROLL for (int r = 0; r < R; ++r) multiply(r, offset, column, sums[r]);
-      __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);
-      prefetch += step_of<R>(strip.prefetch_step);
-      offset += step_of<R>(strip.a_step);
-      asm("" : "+r"(offset));  // One index for all rows, not a pointer each.
-      b += step_of<R>(strip.b_step);
-    } while (b != end);
+    } else {
+      do {
+        step(offset, b);
+        __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);
+        prefetch += step_of<R>(strip.prefetch_step);
+        offset += step_of<R>(strip.a_step);
+        asm("" : "+r"(offset));  // One index for all rows, not a pointer each.
+        b += step_of<R>(strip.b_step);
+      } while (b != end);
+    }
     after(*segment);
   }
   strip.prefetch = prefetch;
@@ -62,7 +80,8 @@ struct WordLoop {
       const Vec word = D == Dot::f32 ? broadcast(read<float>(a[r] + offset)) : broadcast_word(a[r] + offset);
       TUNERY_UNROLL for (int v = 0; v < V; ++v) own[v] = dot<D>(word, column[v], own[v]);
     };
-    for_each_word(strip, sums, row, [](const Segment&) {});
+    constexpr bool kInPairs = D == Dot::f32 && kLanes == 16 && V < kMaxVectors && R > 4;
+    for_each_word<kInPairs>(strip, sums, row, [](const Segment&) {});
   }
 };
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "isa/convert.h"
+#include "isa/lanes.h"
+#include "isa/permute.h"
 
 namespace tunery::TUNERY_ISA {
 namespace {
@@ -42,12 +44,38 @@ void transpose_lines(const char* from, Index from_step, Index lines, Index lengt
   }
 }
 
+// As transpose_lines into dense f32, for so few lines, such as an image's colours, that a square would be mostly empty.
+template <DType From, int Lines>
+void interleave_lines(const char* from, Index from_step, Index length, float* to) {
+  const IVec lane = lane_numbers(std::make_integer_sequence<int, kLanes>{});
+  const Index whole = length / kLanes * kLanes;
+  for (Index at = 0; at < whole; at += kLanes, from += kLanes * size_of(From)) {
+    Vec lines[Lines];
+    TUNERY_UNROLL for (int line = 0; line < Lines; ++line) lines[line] = load<From>(from + line * from_step);
+    TUNERY_UNROLL for (int part = 0; part < Lines; ++part, to += kLanes) {
+      const IVec element = lane + part * kLanes;
+      Vec mixed = permute(lines[0], element / Lines);
+      TUNERY_UNROLL for (int line = 1; line < Lines; ++line) mixed =
+          element % Lines == line ? permute(lines[line], element / Lines) : mixed;
+      store(to, mixed);
+    }
+  }
+  for (Index at = 0; at < length - whole; ++at, from += size_of(From))
+    for (int line = 0; line < Lines; ++line) *to++ = load<From>(from + line * from_step, 1)[0];
+}
+
 template <DType T>
 void load_typed(const Block& from, Index rows, Index columns, float* to, Index pitch) {
   const Index row_step = from.row_stride * size_of(T), column_step = from.column_stride * size_of(T);
   char* const out = reinterpret_cast<char*>(to);
   if (from.column_stride == 1 || columns == 1)
     return convert_lines<T, DType::f32>(from.data, row_step, rows, columns, out, 4 * pitch);
+  if (from.row_stride == 1 && pitch == columns && columns <= 4 && columns > 1 && columns < kLanes) {
+    const auto interleave = columns == 2   ? interleave_lines<T, 2>
+                            : columns == 3 ? interleave_lines<T, 3>
+                                           : interleave_lines<T, 4>;
+    return interleave(from.data, column_step, rows, to);
+  }
   if (from.row_stride == 1 && rows > 1 && from.column_stride != 0)
     return transpose_lines<T, DType::f32>(from.data, column_step, columns, rows, out, 4 * pitch);
   for (Index row = 0; row < rows; ++row, to += pitch) {

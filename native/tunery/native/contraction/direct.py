@@ -111,6 +111,9 @@ class Direct(ContractionSolver):
         row_bytes = 4 * min(_words(form, dot) // (form.taps if has_halo else 1), _DEPTHS[-2])
         # A box's part of a chunk has to stay in L2 too. Weights that stream are read again for each box.
         wanted_rows = 480 if has_halo else 108 if resident and not keep_weights else 216
+        # Cold weights come from further away than the source, so they go first unless they are the smaller operand.
+        own_columns, own_rows = form.out_channels / grid.column_parts, math.prod(form.outputs) / grid.row_parts
+        weights_arrive_late = target.cold_weights and own_columns * form.taps >= own_rows
         if spread:
             panels = 1  # Its staged source grows with the block's columns.
         elif keep_weights or packed_each_run:
@@ -129,7 +132,7 @@ class Direct(ContractionSolver):
             column_parts=grid.column_parts,
             splits=grid.splits,
             packing=_usual_packing(form, dot),
-            prefetch="source" if resident else "weights",
+            prefetch="source" if resident and not weights_arrive_late else "weights",
         )
 
     def packing(self, problem: Contraction, target: Target, config: Config) -> Hashable | None:
