@@ -7,13 +7,14 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 from tunery.native.gpu import programs
-from tunery.native.gpu.hardware import warp_size
+from tunery.native.gpu.hardware import units, warp_size
 from tunery.native.gpu.kernels import norm, parts, pieces, softmax, tiles, windows
 from tunery.native.gpu.programs import Descriptor, Launch
 from tunery.primitives.errors import Error, InvalidConfig
 from tunery.primitives.target import Hardware
 
 ALIGNMENT = 16  # bytes; every kernel is compiled for pointers that have it
+_THREAD_REGISTERS, _UNIT_REGISTERS = 255, 65536  # NVIDIA's
 _TYPES = {"f32": "fp32", "f16": "fp16", "bf16": "bf16", "s32": "i32", "s8": "i8", "u8": "u8"}
 
 KERNELS = {
@@ -74,8 +75,12 @@ def compile_launch(launch: Launch, hardware: Hardware) -> Any:
     target = GPUTarget(hardware.device, hardware.isa if amd else int(hardware.isa[2:]), warp_size(hardware))
     options = {"num_warps": launch.warps, "num_stages": launch.stages, "enable_fp_fusion": True}
     options["sanitize_overflow"] = False  # its checks would be generated, and then removed unless Triton debugs
+    if amd:
+        options["matrix_instr_nonkdim"] = launch.mfma
+    elif launch.count * launch.warps <= units(hardware):  # or ptxas may spill, to fit programs that do not exist
+        options["maxnreg"] = min(_THREAD_REGISTERS, _UNIT_REGISTERS // (launch.warps * target.warp_size))
     try:
-        kernel = triton.compile(source, target, options | ({"matrix_instr_nonkdim": launch.mfma} if amd else {}))
+        kernel = triton.compile(source, target, options)
     except (triton.TritonError, RuntimeError) as error:
         first: BaseException = error
         while first.__cause__:  # each calling function adds an error that only points at the call
