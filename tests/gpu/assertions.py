@@ -9,7 +9,7 @@ from tunery.native.gpu.programs import Multiply, MultiplyPieces
 from tunery.native.kernel import build_kernel
 from tunery.native.registry import find_solver
 from tunery.primitives.target import Target
-from tunery.workers.devices.registry import open_device
+from tunery.workers.check import Checker
 
 INTERPRETER = Target(INTERPRETER_HARDWARE, 1)
 _MATRIX_INSTRUCTIONS = {
@@ -21,12 +21,14 @@ _MATRIX_INSTRUCTIONS = {
 
 
 def assert_matches_float64(problem, choice):
+    """The check's second run on the same data is left out: the watch sees all that could change its bits here."""
     from tests.gpu.memory import watched
+    from tunery.workers.devices.gpu_bench import OnHost
 
     find_solver(choice.solver, problem, INTERPRETER).validate(problem, INTERPRETER, choice.config)
     with watched():
         kernel = build_kernel(problem, INTERPRETER, choice)
-        verdict = open_device("cuda:0").bench(problem, INTERPRETER).check(kernel, exact=True)
+        verdict = Checker(problem).check(OnHost(kernel, kernel.device))
     assert verdict.correct, verdict.detail
 
 
@@ -39,9 +41,8 @@ def assert_compiles(problem, choice, target, may_spill=False):
     for launch in solver.launches(problem, target, choice.config):
         program, kernel = launch.program, compile_launch(launch, hardware)
         name, text = type(program).__name__, kernel.asm["amdgcn" if hardware.device == "hip" else "ptx"]
-        if isinstance(program, MultiplyPieces) or (
-            isinstance(program, Multiply) and (program.dot, hardware.device) != ("f32", "cuda")
-        ):
+        multiplies = isinstance(program, Multiply | MultiplyPieces) and program.steps  # a phase may have no taps
+        if multiplies and (getattr(program, "dot", None), hardware.device) != ("f32", "cuda"):
             assert re.search(_MATRIX_INSTRUCTIONS[hardware.isa], text), f"{name} has no matrix instruction"
         assert ("cp.async.bulk.tensor" in text) == bool(launch.descriptors)
         assert not getattr(kernel.metadata, "global_scratch_size", 0), f"{name} needs an allocator, and we set none"

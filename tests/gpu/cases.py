@@ -52,6 +52,19 @@ def cases(half):
     return {name: case for group in groups for name, case in group(half).items()}
 
 
+def past_32_bits():
+    """These are only compiled."""
+    images = {"batch": 1 << 12, "input": (128, 128), "kernel": 3, "padding": 1, "direction": "bwd_data"}
+    return [
+        Conv(in_channels=64, out_channels=64, groups=64, **images),
+        Conv(in_channels=64, out_channels=64, **images),
+        Pool(channels=64, **images),
+        Softmax(shape=(4, 1 << 30)),
+        BatchNorm(shape=(1 << 12, 64, 128, 128), training=True),
+        LayerNorm(shape=(1 << 22, 1024), direction="bwd_weights", scale=True),
+    ]
+
+
 def _convolutions(half):
     found = {}
     usual = Conv(batch=2, in_channels=5, out_channels=19, input=(7, 6), kernel=(3, 2), stride=(2, 1), padding=(1, 0))
@@ -171,6 +184,10 @@ def _split_products(half):
         "pieces in boxes": (gradient, {**tall, "cut_ahead": "right", "loads": "boxes", "split": 2}),
         "pieces by descriptors": (gradient, {**tall, **DESCRIPTORS, "cut_ahead": "right"}),
         "pieces all by descriptors": (gradient, {**tall, **DESCRIPTORS, "cut_ahead": "both"}),
+        "pieces phases without taps": (
+            Conv(direction="bwd_data", batch=1, in_channels=3, out_channels=5, input=(5,), kernel=1, stride=2),
+            {**six, "cut_ahead": "right"},
+        ),
         "pieces matmul": (plain, {**six, "cut_ahead": "none", "split": 3}),
         "pieces matmul two": (replace(plain, fpmath="tf32"), {**six, "dot": "bf16x3", "cut_ahead": "both"}),
         "pieces matmul atomic": (replace(plain, accumulation="any"), {**six, **ATOMIC, "cut_ahead": "right"}),

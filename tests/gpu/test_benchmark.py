@@ -14,7 +14,7 @@ from benchmarks.gpu import checks, tuning
 from benchmarks.gpu.layers import Group, real_groups
 from tests.gpu.processes import needs_torch, needs_triton
 from tunery.native.gpu.hardware import INTERPRETER_HARDWARE, NOMINAL_HARDWARE, LocalGpu
-from tunery.native.registry import all_solvers, default_choice
+from tunery.native.registry import all_solvers, default_choice, solvers_for
 from tunery.primitives.results import Trial
 from tunery.primitives.target import Target
 from tunery.workers.devices.gpu import Gpu
@@ -40,7 +40,7 @@ def test_each_of_its_problems_has_a_solver():
     groups = real_groups()
     assert sum(groups[3].counts.values()) == 53  # ResNet-50's convolutions
     for hardware in NOMINAL_HARDWARE.values():
-        solvers = {default_choice(problem, Target(hardware, 1)).solver for group in groups for problem in group.counts}
+        solvers = {solvers_for(problem, Target(hardware, 1))[0].id for group in groups for problem in group.counts}
         assert solvers == {solver.id for solver in all_solvers().values() if "cuda" in solver.device}
 
 

@@ -72,6 +72,7 @@ def test_strict_f32_runs_on_hoppers_tensor_cores_and_adds_each_step_outside_them
     ("name", "target"),
     [
         ("descriptors of panels in turns", "cuda:90"),
+        ("matmul gelu", "cuda:90"),
         ("boxes of strips", "cuda:80"),
         ("pieces matmul two", "hip:gfx942"),
         ("depthwise bwd_weights plain and strided", "hip:gfx90a"),

@@ -12,7 +12,7 @@ from hypothesis import assume, given, reject, settings
 from hypothesis import strategies as st
 
 import tunery
-from tests.gpu.cases import cases, choice_for, takes
+from tests.gpu.cases import cases, choice_for, past_32_bits, takes
 from tunery.native import registry, tensors
 from tunery.native.gpu import hardware
 from tunery.native.gpu.gemm import GpuGemm
@@ -159,15 +159,7 @@ def test_strict_takes_no_product_that_is_less_accurate_than_f32():
 
 
 def test_a_tensor_past_32_bits_gets_wide_offsets_in_every_launch():
-    images = {"batch": 1 << 12, "input": (128, 128), "kernel": 3, "padding": 1, "direction": "bwd_data"}
-    for problem in (
-        tunery.Conv(in_channels=64, out_channels=64, groups=64, **images),
-        tunery.Conv(in_channels=64, out_channels=64, **images),
-        tunery.Pool(channels=64, **images),
-        tunery.Softmax(shape=(4, 1 << 30)),
-        tunery.BatchNorm(shape=(1 << 12, 64, 128, 128), training=True),
-        tunery.LayerNorm(shape=(1 << 22, 1024), direction="bwd_weights", scale=True),
-    ):
+    for problem in past_32_bits():
         choice = registry.default_choice(problem, HOPPER)
         launches = registry.find_solver(choice.solver, problem, HOPPER).launches(problem, HOPPER, choice.config)
         assert all(launch.program.tiling.wide_offsets and launch.count < 2**31 for launch in launches)

@@ -13,7 +13,7 @@ import sys
 from benchmarks.gpu.checks import distinct_checks
 from benchmarks.gpu.layers import real_groups
 from tests.gpu.assertions import INTERPRETER, assert_compiles, assert_matches_float64
-from tests.gpu.cases import cases
+from tests.gpu.cases import cases, past_32_bits
 from tests.gpu.draws import DRAWS, draw
 from tests.gpu.processes import prepare
 from tunery.native.gpu.hardware import NOMINAL_HARDWARE
@@ -40,6 +40,8 @@ def _to_compile(name, draws):
     for group in groups:
         for index, problem in enumerate(group.counts):
             yield item("defaults", f"{group.name} {index}", problem, default_choice(problem, target))
+    for problem in past_32_bits():
+        yield item("wide defaults", problem.op, problem, default_choice(problem, target))
     for case, check in distinct_checks(cases("bf16"), target).items():
         yield item("cases", case, *check)
     for seed in range(draws):
