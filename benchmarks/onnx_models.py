@@ -30,7 +30,7 @@ FOLDER = Path(platformdirs.user_cache_dir("tunery-benchmarks", ensure_exists=Tru
 IMAGES_COMPARED = 8
 TEXT_SHAPES = ((1, 9), (1, 23), (1, 57), (1, 128), (1, 250), (8, 40))
 TURN_SECONDS = 0.15
-PAUSE_SECONDS = 0.03  # for the threads of the turn before to stop spinning
+PAUSE_SECONDS = 0.08  # for the threads of the turn before to stop spinning
 
 # It prints the seconds from before the import until the first result, and the most memory so far in MiB.
 START = """
@@ -61,23 +61,19 @@ def texts() -> list[dict[str, np.ndarray]]:
 def onnx_runtime(name: str, threads: int, exact: bool = False) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # it spins within a run, but not after it
     options.add_session_config_entry("session.x64quantprecision", str(int(exact)))
     return onnxruntime.InferenceSession(path_of(name), options, providers=["CPUExecutionProvider"])
 
 
-def time_in_turns(sessions: dict, feeds: list, rounds: int) -> dict[str, float]:
-    """Each one's median for all the feeds, in milliseconds. A turn's first pass only warms the caches."""
-    samples: dict[str, list[float]] = {name: [] for name in sessions}
-    for _ in range(rounds):
-        for name, session in sessions.items():
-            time.sleep(PAUSE_SECONDS)
-            run_all(session, feeds)
-            end = time.perf_counter() + TURN_SECONDS
-            while (start := time.perf_counter()) < end:
-                run_all(session, feeds)
-                samples[name].append((time.perf_counter() - start) * 1e3)
-    return {name: statistics.median(times) for name, times in samples.items()}
+def take_turn(session, feeds: list) -> float:
+    """The median for all the feeds, in milliseconds. The first pass only warms the caches."""
+    time.sleep(PAUSE_SECONDS)
+    run_all(session, feeds)
+    end, samples = time.perf_counter() + TURN_SECONDS, []
+    while (start := time.perf_counter()) < end:
+        run_all(session, feeds)
+        samples.append((time.perf_counter() - start) * 1e3)
+    return statistics.median(samples)
 
 
 def run_all(session, feeds: list) -> list[np.ndarray]:
@@ -96,9 +92,11 @@ def benchmark(name: str, client: tunery.Client, arguments: argparse.Namespace) -
     in_f32 = np.concatenate(run_all(onnx_runtime(name.partition("-int")[0], threads), feeds), axis=None)
     results = {runner: np.concatenate(run_all(session, feeds), axis=None) for runner, session in sessions.items()}
     errors = {runner: relative_error([in_f32], [result]) for runner, result in results.items()}
-    times = time_in_turns(sessions, feeds if is_text else feeds[:1], arguments.rounds)
-    for runner, milliseconds in times.items():
-        figures = f"{milliseconds:8.2f} {milliseconds / times['tunery']:10.2f} {errors[runner]:9.2e}"
+    timed = feeds if is_text else feeds[:1]
+    turns = np.array([[take_turn(each, timed) for each in sessions.values()] for _ in range(arguments.rounds)])
+    for runner, times in zip(sessions, turns.T, strict=True):
+        low, ratio, high = np.percentile(times / turns[:, -1], (25, 50, 75))  # a machine's speed drifts between rounds
+        figures = f"{np.median(times):8.2f} {ratio:10.2f} {low:6.2f}..{high:.2f} {errors[runner]:9.2e}"
         print(f"{name:<15} {runner:<24} {figures}", flush=True)
 
 
@@ -122,14 +120,14 @@ def compare_starts(client: tunery.Client, rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("models", nargs="*", metavar="MODEL", help=f"of {', '.join(MODELS)} (default: all)")
-    parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("--rounds", type=int, default=30)
     parser.add_argument("--seconds", type=float, default=2, help="of tuning for each problem (default: 2)")
     arguments = parser.parse_args()
     models = arguments.models or MODELS
     if missing := [name for name in models if not Path(path_of(name)).exists()]:
         parser.error(f"there is no model {missing[0]}; `python benchmarks/onnx_files.py` writes them")
     onnxruntime.disable_telemetry_events()
-    print(f"{'model':<15} {'run by':<24} {'ms':>8} {'/ tunery':>10} {'error':>9}")
+    print(f"{'model':<15} {'run by':<24} {'ms':>8} {'/ tunery':>10} {'quartiles':>12} {'error':>9}")
     with tunery.Client(cold_weights=True) as client:
         for name in models:
             benchmark(name, client, arguments)
