@@ -2,8 +2,6 @@
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 from onnx.reference import ReferenceEvaluator
 
 import tunery
@@ -113,7 +111,9 @@ def test_a_static_residual_network_is_one_region_of_integers(dtype, per_channel,
     op.rounded(op("Gemm", pooled, op.weights(40, 16), transB=1), 0.1)
     proto = op.model(["n", 3, 12, 12])
     assert_within_steps(*sessions(proto), floats(2, 3, 12, 12), 0.1, share=0.3)
-    assert native == [["reorder", "conv", "pool", "conv", "conv", "reorder", "pool", "reorder", "ip", "reorder"]]
+    assert native == [
+        ["reorder", "conv", "pool", *["conv", "binary"] * 2, "reorder", "pool", "reorder", "ip", "reorder"]
+    ]
     onnx.save(proto, tmp_path / "model.onnx")
     workload = tunery.read(tmp_path / "model.onnx", dimensions={"n": 1})
     products = [
@@ -123,31 +123,25 @@ def test_a_static_residual_network_is_one_region_of_integers(dtype, per_channel,
     assert not workload.skipped
 
 
-@settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(
-    dtype=st.sampled_from(["u1", "i1"]),
-    zero_points=st.tuples(*[st.sampled_from([0, 77, 128, 200])] * 3),
-    has_sum=st.booleans(),
-    relu=st.booleans(),
-    is_image=st.booleans(),
+@pytest.mark.parametrize(("dtype", "is_image", "zero_points"), [("u1", True, (7, 128, 0)), ("i1", False, (0, 200, 77))])
+@pytest.mark.parametrize(
+    ("step", "has_sum", "relu", "layers"),
+    [(0.02, 1, 0, 2), (0.02, 1, 1, 2), (0.02, 0, 1, 2), (0.003, 0, 1, 1), (0, 1, 1, 1)],
 )
-def test_a_fused_sum_rounds_once_and_saturates_twice(dtype, zero_points, has_sum, relu, is_image, untuned, native):
-    def write(is_exact):
-        src = op.rounded("x", 0.02, zero_points[0])
-        result = op("Conv", src, weights, pads=[1] * 4) if is_image else op("MatMul", src, weights)
-        bounds = (op.constant(np.float32((end - zero_points[1]) * 0.004)) for end in (0, 255))
-        result = op("Clip", result, *bounds) if is_exact else op.rounded(result, 0.004, zero_points[1])
-        result = op("Add", result, src) if has_sum else result
-        op.rounded(op("Relu", result) if relu or not has_sum else result, 0.003, zero_points[2])
-        return op.model(shape, 21)
-
+def test_what_follows_a_product_rounds_where_the_model_does(
+    step, has_sum, relu, layers, dtype, is_image, zero_points, untuned, native
+):
     op, shape = Static(dtype), [2, 20, 5, 20]
+    src = op.rounded("x", 0.0217, zero_points[0])
     weights = op.weights(20, 20, 3, 3) if is_image else op.weights(20, 20, axis=1)
-    ours = tunery.InferenceSession(write(False).SerializeToString(), **untuned)
-    del op.nodes[1:]
-    assert_within_steps(ours, ReferenceEvaluator(write(True)), floats(*shape), 0.003)
-    layers = ["reorder"] * has_sum + ["conv"] if is_image else ["ip"]  # the first is for the addend's layout
-    assert native.pop() == ["reorder", *layers, "reorder"]
+    result = op("Conv", src, weights, pads=[1] * 4) if is_image else op("MatMul", src, weights)
+    result = op.rounded(result, step, zero_points[2 if step == 0.003 else 1]) if step else result
+    result = op("Add", result, src) if has_sum else result
+    op.rounded(op("Relu", result) if relu else result, 0.003, zero_points[2])
+    proto = op.model(shape, 21)
+    ours = tunery.InferenceSession(proto.SerializeToString(), **untuned)
+    assert_within_steps(ours, ReferenceEvaluator(proto), floats(*shape), 0.003, most=7, share=0.01)
+    assert [each for each in native.pop() if each != "reorder"] == ["conv" if is_image else "ip", "binary"][:layers]
 
 
 @pytest.mark.parametrize(("dtype", "opset"), [("u1", 12), ("u1", 17), ("i1", 17)])
@@ -163,7 +157,8 @@ def test_operators_on_quantized_tensors(dtype, opset, sessions, native):
     e = op("QGemm", d, *hidden, *op.integers(16, 16), bias, *given, transB=1, **MICROSOFT)
     op("DequantizeLinear", op("QLinearMatMul", e, *given, *op.integers(16, 40, axis=1), *last), *last)
     assert_within_steps(*sessions(op.model(["n", 3, 9, 9], opset)), floats(3, 3, 9, 9), 0.05, most=2, share=0.5)
-    assert native == [["reorder", "conv", "pool", "conv", "reorder", "pool", "reorder", "ip", "ip", "reorder"]]
+    head = ["reorder", "pool", "reorder", "ip", "ip", "reorder"]
+    assert native == [["reorder", "conv", "pool", "conv", "binary", *head]]
 
 
 @pytest.mark.parametrize(("dtype", "zero_point"), [("u1", 128), ("u1", 90), ("i1", -7), ("i1", 0)])

@@ -5,7 +5,7 @@ import pytest
 
 from tests.native.streaming import BUILDS, assert_right_everywhere, default_kernel, isa_name
 from tunery import Activation, BinaryOp, InvalidTensor
-from tunery.primitives.attributes import BINARY_ALGORITHMS
+from tunery.primitives.attributes import BINARY_ALGORITHMS, Binary, Quantization
 from tunery.primitives.binary import COMPARISONS
 
 NUMPY_NAMES = {"sub": "subtract", "mul": "multiply", "div": "divide", "min": "minimum", "max": "maximum"}
@@ -33,6 +33,15 @@ def test_every_pair_of_special_values_gives_numpys_result(target, dtype):
 )
 def test_either_source_may_broadcast(shapes, fields):
     assert_right_everywhere(BinaryOp(shapes=shapes, algorithm="sub", **fields))
+
+
+@pytest.mark.parametrize("shapes", [((3, 70, 41),) * 2, ((3, 70, 41), (41,))], ids=str)
+@pytest.mark.parametrize("mask", [0, 0b10])
+def test_sums_of_bytes(shapes, mask):
+    scales = (Quantization("src_0"), Quantization("src_1"))
+    assert_right_everywhere(
+        BinaryOp(shapes=shapes, src_types="u8", scales=scales, post_ops=(Binary("add", mask=mask),))
+    )
 
 
 @pytest.mark.parametrize("post_ops", [(), (Activation("relu"),)])

@@ -135,15 +135,23 @@ class Rescale(Op):
 
 @dataclass(frozen=True)
 class IntegerProduct(Op):
-    """Of (integers, a Dequantize, bias, integers to add). The steps from `bounds` on follow it in their order."""
+    """Of (integers, a Dequantize, bias, integers to add). The steps from `addend` on follow it in their order."""
 
     product: Conv | MatMul
     outputs_axis: int  # of the weights
     src: Encoding
-    bounds: tuple[float, float] | None = None
     addend: Encoding | None = None  # only with a `dst`
     relu: bool = False
     dst: Encoding | None = None
+
+
+@dataclass(frozen=True)
+class IntegerSum(Op):
+    """Of one or two tensors of integers, which have its shape."""
+
+    terms: tuple[Encoding, ...]
+    relu: bool
+    dst: Encoding
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@
 // in L1, as does a result that has post-ops.
 #include "params/binary.h"
 
+#include "gemm/store_row.h"
 #include "isa/convert.h"
 #include "movement/loop_nest.h"
 
@@ -76,6 +77,32 @@ RowLoop row_loop(BinaryAlgorithm algorithm) {
   return nullptr;
 }
 
+// a * scales[0] + b * scales[1] + offset, as quantized models add. All three blocks are u8, with contiguous rows.
+void add_bytes(Block a, Block b, std::array<float, 2> scales, float offset, Index rows, Index columns, Block dst) {
+  constexpr int kVectors = kLanes == 16 ? 4 : 2;
+  for (; rows > 0; --rows, a.data += a.row_stride, b.data += b.row_stride, dst.data += dst.row_stride) {
+    const auto sum = [=](Index at, int lanes) TUNERY_INLINE_LAMBDA {
+      const Vec first = load<DType::u8>(a.data + at, lanes), second = load<DType::u8>(b.data + at, lanes);
+      return fma(first, broadcast(scales[0]), second * scales[1]) + offset;
+    };
+    Index done = 0;
+    for (; done + kVectors * kLanes <= columns; done += kVectors * kLanes) {
+      Vec sums[kVectors];
+      TUNERY_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = sum(done + v * kLanes, kLanes);
+      store_row<DType::u8>(dst.data + done, sums, kLanes);
+    }
+    for_each_vector(columns - done,
+                    [&](Index at, int lanes) { store<DType::u8>(dst.data + done + at, sum(done + at, lanes), lanes); });
+  }
+}
+
+bool has_only_an_offset(const Tile& tile) {
+  const std::vector<StepParams>& steps = tile.nest.steps;
+  if (steps.size() != 1 || steps[0].activation || steps[0].combine != Combine::add) return false;
+  const Block offset = tile.of(kFirstStepOperand);
+  return offset.column_stride == 0 && (offset.row_stride == 0 || tile.rows == 1);
+}
+
 Block block_in(float* buffer, const Tile& tile) {
   return {DType::f32, reinterpret_cast<char*>(buffer), tile.columns, 1};
 }
@@ -84,6 +111,7 @@ class Binary : public Kernel {
  public:
   explicit Binary(const BinaryParams& params)
       : threads_(int(params.threads)),
+        is_sum_(params.algorithm == BinaryAlgorithm::add),
         scales_(params.scales),
         nests_(params.boxes),
         f32_loop_(row_loop<DType::f32>(params.algorithm)) {
@@ -106,6 +134,12 @@ class Binary : public Kernel {
   void run_tile(const Tile& tile, float* values, float* spare) const {
     const Block dst = tile.of(kDst);
     Block a = tile.of(kFirstSource), b = tile.of(kFirstSource + 1);
+    const auto is_bytes = [](const Block& block) { return block.type == DType::u8 && block.column_stride == 1; };
+    if (is_sum_ && is_bytes(a) && is_bytes(b) && is_bytes(dst) && has_only_an_offset(tile)) {
+      const Block offset = tile.of(kFirstStepOperand);
+      return add_bytes(a, b, {scale_of(tile, 0), scale_of(tile, 1)}, load_scalar(offset.type, offset.data), tile.rows,
+                       tile.columns, dst);
+    }
     const bool dst_is_ready = dst.column_stride == 1 && tile.nest.steps.empty();
     const bool a_is_ready = !scales_[0].slot && a.column_stride <= 1;
     const bool b_is_ready = !scales_[1].slot && b.column_stride <= 1 && (a.column_stride || b.column_stride);
@@ -122,16 +156,22 @@ class Binary : public Kernel {
     store_block(values, tile.columns, tile.rows, tile.columns, dst);
   }
 
+  float scale_of(const Tile& tile, int source) const {
+    const SourceScaleParams& scale = scales_[source];
+    return scale.slot ? load_scalar(scale.type, tile.tensors[*scale.slot]) : 1;
+  }
+
   Block load_source(const Tile& tile, int source, float* buffer) const {
     tile.load(kFirstSource + source, buffer);
-    if (const SourceScaleParams& scale = scales_[source]; scale.slot) {
-      const float factor = load_scalar(scale.type, tile.tensors[*scale.slot]);
+    if (scales_[source].slot) {
+      const float factor = scale_of(tile, source);
       for (Index at = 0; at < tile.floats(); at += kLanes) write(buffer + at, read<Vec>(buffer + at) * factor);
     }
     return block_in(buffer, tile);
   }
 
   int threads_;
+  bool is_sum_;
   std::array<SourceScaleParams, 2> scales_;
   LoopNests nests_;
   RowLoop f32_loop_, narrow_loop_ = nullptr;

@@ -18,6 +18,7 @@ _RECOGNIZERS: tuple[Recognizer, ...] = (
     products.split_projection,
     integers.integer_product,
     integers.residual,
+    integers.integer_sum,
     integers.same_integers,
     attention.spelled_out,
     attention.grouped_heads,

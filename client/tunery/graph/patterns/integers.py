@@ -8,7 +8,6 @@ from tunery.graph.nodes import Node
 from tunery.graph.patterns.matching import Readers, Rewrite, operands
 from tunery.graph.sizes import product, shape_at
 from tunery.primitives.attributes import Activation
-from tunery.primitives.dtypes import INTEGER_RANGES
 
 _LONGEST_SUM = 2**31 // 255**2  # that is sure to fit s32
 
@@ -32,20 +31,18 @@ def integer_product(node: Node, readers: Readers) -> Rewrite | None:
 
 
 def residual(node: Node, readers: Readers) -> Rewrite | None:
-    """quantize(relu(product + rescaled)), or a part of that. The product may be quantized and rescaled first."""
-    if not isinstance(node.op, ops.Quantize) or len(readers.get(total := node.input(), ())) != 1:
+    """quantize(relu(product + rescaled)), or a part of that."""
+    if not isinstance(node.op, ops.Quantize) or len(readers.get(node.input(), ())) != 1:
         return None
-    if relu := total.op == ops.Activate(Activation("relu")):
-        total = total.input()
+    total, relu = _before_relu(node.input())
     sums: list[tuple[Node, Node | None]] = [
         (term, other)
         for term, other in operands(total, "add")
         if isinstance(other.op, ops.Rescale) and term is not other and len(readers[total]) == 1
     ]
-    for term, other in sums or [(total, None)] * relu:
-        found, bounds = _unrounded(term, readers)
+    for found, other in sums or [(_unrounded(total, node, readers), None)] * relu:
         if isinstance(found.op, ops.IntegerProduct) and len(readers[found]) == 1 and found.shape == node.shape:
-            op = replace(found.op, bounds=bounds, relu=relu, dst=node.op.encoding)
+            op = replace(found.op, relu=relu, dst=node.op.encoding)
             if other is None:
                 return op, found.inputs
             if isinstance(other.op, ops.Rescale) and other.shape == node.shape:
@@ -53,15 +50,32 @@ def residual(node: Node, readers: Readers) -> Rewrite | None:
     return None
 
 
-def _unrounded(node: Node, readers: Readers) -> tuple[Node, tuple[float, float] | None]:
-    """What was quantized only to be rescaled, and the bounds at which that saturates: they may be an activation's."""
+def integer_sum(node: Node, readers: Readers) -> Rewrite | None:
+    """quantize(relu(rescaled + rescaled)), or a part of that.
+
+    A product that the model rounds stays a layer of its own. Leaving that rounding out would change what it predicts.
+    """
+    if not isinstance(node.op, ops.Quantize):
+        return None
+    total, relu = _before_relu(node.input())
+    terms = next(operands(total, "add"), (total,) * relu)
+    encodings = tuple(term.op.encoding for term in terms if isinstance(term.op, ops.Rescale))
+    if not terms or len(encodings) < len(terms) or any(term.shape != node.shape for term in terms):
+        return None
+    return ops.IntegerSum(encodings, relu, node.op.encoding), tuple(term.input() for term in terms)
+
+
+def _before_relu(node: Node) -> tuple[Node, bool]:
+    return (node.input(), True) if node.op == ops.Activate(Activation("relu")) else (node, False)
+
+
+def _unrounded(node: Node, last: Node, readers: Readers) -> Node:
+    """What was rounded just as the `last` node will round it. Ahead of a relu, that changes nothing."""
     if not isinstance(node.op, ops.Rescale):
-        return node, None
-    integers, encoding = node.input(), node.op.encoding
-    if integers.op != ops.Quantize(encoding) or len(readers[node]) != 1 or len(readers[integers]) != 1:
-        return node, None
-    least, most = ((end - encoding.zero_point) * encoding.scale for end in INTEGER_RANGES[integers.type])
-    return integers.input(), (least, most)
+        return node
+    integers = node.input()
+    is_alike = integers.op == last.op == ops.Quantize(node.op.encoding) and integers.type == last.type
+    return integers.input() if is_alike and len(readers[node]) == len(readers[integers]) == 1 else node
 
 
 def same_integers(node: Node, readers: Readers) -> Rewrite | None:

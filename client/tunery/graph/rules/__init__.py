@@ -16,6 +16,7 @@ RULES: dict[type[ops.Op], Callable[[Builder, Node, Any], Layer]] = {
     ops.Conv: products.convolution,
     ops.MatMul: products.matmul,
     ops.IntegerProduct: integers.product,
+    ops.IntegerSum: integers.total,
     ops.Quantize: integers.quantize,
     ops.Rescale: integers.rescale,
     ops.Attention: attention.attention,

@@ -15,6 +15,7 @@ from tunery.graph.rules.products import convolution_form, linear_form
 from tunery.graph.translating import require
 from tunery.graph.views import Buffer, View
 from tunery.primitives.attributes import Activation, Binary, PostOp, Quantization
+from tunery.primitives.binary import SOURCES, BinaryOp
 from tunery.primitives.dtypes import INT8_TYPES
 from tunery.primitives.layouts import CHANNELS_LAST, PLAIN
 from tunery.primitives.movement import Reorder
@@ -48,12 +49,9 @@ def product(builder: Builder, node: Node, op: ops.IntegerProduct) -> Layer:
         shift = 128 if values.type == "u8" else 0
         constants["weights_zero_points"] = Constant(_each, (vector(zero_points), outputs, shift, np.int32))
     post_ops: list[PostOp] = []
-    for algorithm, bound in zip(("max", "min"), op.bounds or (), strict=False):
-        constants[f"post_{len(post_ops)}"] = Constant(_in_steps, (bound, unit))
-        post_ops.append(Binary(algorithm))
     operands = {"src": builder.buffer(src, layout)}
     if addend := node.inputs[3]:
-        operands[f"post_{len(post_ops)}"] = builder.buffer(addend, dst.layout if len(dst.shape) > 2 else PLAIN)
+        operands["post_0"] = builder.buffer(addend, dst.layout if len(dst.shape) > 2 else PLAIN)
         post_ops.append(Binary("add", addend.type, 2 ** len(dst.shape) - 1))
     post_ops += [Activation("relu")] * op.relu
     if op.dst:
@@ -61,6 +59,34 @@ def product(builder: Builder, node: Node, op: ops.IntegerProduct) -> Layer:
     types = {"src_type": src.type, "bias_type": "f32", "dst_type": node.type}
     form = form.changed(**types, post_ops=tuple(post_ops), **_quantization(constants))
     return builder.add(form, dst, **operands, **constants)
+
+
+def total(builder: Builder, node: Node, op: ops.IntegerSum) -> Layer:
+    """It counts in the result's steps. The zero points come to one offset, which a lone term has as its partner."""
+    terms = dict(zip(SOURCES, node.sources, strict=False))
+    computed = [term for term in terms.values() if term in builder.views]
+    require(computed, "it follows an operator that has no kernel")
+    layout, scales = builder.layout(computed[0]), [term.scale / op.dst.scale for term in op.terms]
+    offset = op.dst.zero_point - sum(term.zero_point * scale for term, scale in zip(op.terms, scales, strict=True))
+    steps = {"add": offset, **({"max": op.dst.zero_point} if op.relu else {})}
+    numbers = {f"{name}_scales": scale for name, scale in zip(terms, scales, strict=True)}
+    shapes, types = [node.shape] * len(terms), [builder.type_of(term, integers=True) for term in terms.values()]
+    if len(terms) == 1:
+        numbers["src_1"], shapes, types = steps.pop("add"), [*shapes, (1,) * len(node.shape)], [*types, "f32"]
+    numbers |= {f"post_{position}": number for position, number in enumerate(steps.values())}
+    form = Form.of(
+        BinaryOp,
+        shapes=tuple(shapes),
+        src_types=tuple(types),
+        dst_type=builder.type_of(node, integers=True),
+        src_layouts=(layout,),
+        dst_layout=layout,
+        scales=tuple(map(Quantization, terms)),
+        post_ops=tuple(map(Binary, steps)),
+    )
+    operands = {name: builder.buffer(term, layout) for name, term in terms.items()}
+    constants = {name: Constant(np.float32, (number,)) for name, number in numbers.items()}
+    return builder.add(form, Buffer(node.shape, node.type, layout), **operands, **constants)
 
 
 def quantize(builder: Builder, node: Node, op: ops.Quantize) -> Layer:
@@ -113,5 +139,5 @@ def _each(values: Array | None, outputs: int, less: int, dtype: type) -> Array:
     return np.broadcast_to((0 if values is None else values) - less, outputs).astype(dtype)
 
 
-def _in_steps(values: Array | float, unit: ops.Encoding) -> Array:
+def _in_steps(values: Array, unit: ops.Encoding) -> Array:
     return np.asarray(values / unit.scale - unit.zero_point, np.float32)
