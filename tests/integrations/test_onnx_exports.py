@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from tests.integrations.onnx_models import MICROSOFT, assert_agrees, floats, model, node, onnx, reference
 from tunery.graph.sizes import shape_at
 from tunery.readers.onnx.model import infer
+from tunery.runtime.overwriting import overwritten
 
 TOKENS = {"x": ["batch", "length", 16]}
 _INDICES = st.sampled_from([0, 1, 2, 5, 40, -1, -3, -40, 2**63 - 1, -(2**63)])
@@ -66,6 +67,21 @@ def test_padding_that_onnx_runtime_derives_in_its_own_way(last, sessions, native
     proto = model([node("Conv", "x w", "a"), last], {"x": ["n", 4, 7, 8]}, w=(4, 4, 3, 3))
     assert_agrees(*sessions(proto), x=floats(2, 4, 7, 8))
     assert native == [["conv"]]
+
+
+@pytest.mark.parametrize(
+    ("read", "outputs", "count"), [("b", "y", 2), ("a", "y", 1), ("b", "y a", 1), ("b", "y d", 0)], ids=str
+)
+@pytest.mark.parametrize("weights", [(24, 24, 3, 3), (24, 1, 3, 3)], ids=str)
+def test_a_result_overwrites_only_a_residual_that_is_spent(read, outputs, count, weights, sessions):
+    def conv(names, result):
+        return node("Conv", f"{names} w", result, pads=[1] * 4, group=24 // weights[1])
+
+    nodes = [conv("x", "a"), conv("a", "b"), conv(read, "c"), node("Add", "c a", "d")]
+    nodes += [conv("d", "e"), conv("e", "f"), node("Add", "f d", "g"), conv("g", "y")]
+    ours, theirs = sessions(model(nodes, {"x": ["n", 24, 17, 19]}, outputs, w=weights))
+    assert_agrees(ours, theirs, x=floats(2, 24, 17, 19))
+    assert len(overwritten(*ours._compiled.usual.pipeline.regions)) == count
 
 
 def test_images_of_any_size(sessions, native):

@@ -18,6 +18,7 @@ from tunery.native.program import Blueprint, Program, Step
 from tunery.primitives.errors import Unsupported
 from tunery.primitives.problem import Problem
 from tunery.runtime.choices import Choices, Planned
+from tunery.runtime.overwriting import overwritten
 from tunery.runtime.packing import Copy, Packing, SharedWeights, shared_weights
 
 
@@ -109,11 +110,13 @@ class Binding:
 
     def _draw(self, chosen: Sequence[Planned]) -> list[Blueprint]:
         steps: dict[Layer, Step] = {}
+        homes = {result: home for region in self._regions for result, home in overwritten(region).items()}
         for number, (group, planned) in enumerate(zip(self._groups, chosen, strict=True)):
             for layer in group.layers:
                 packed = self._copies[layer, planned.packing].packed if planned.packing else None
                 _check_constants(self._arrays[layer], planned.problem)
-                steps[layer] = Step(number, list(planned.problem.tensors), layer.buffers, self._arrays[layer], packed)
+                buffers = {name: homes.get(buffer, buffer) for name, buffer in layer.buffers.items()}
+                steps[layer] = Step(number, list(planned.problem.tensors), buffers, self._arrays[layer], packed)
         numbers = {size: number for number, size in enumerate(self._sizes)}
         sizes = {layer.dst: numbers[layer.dst.nbytes] for layer in steps}
         return [

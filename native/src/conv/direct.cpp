@@ -33,6 +33,7 @@ class Direct : public Kernel {
         rows_outer_(params.rows_outer),
         prefetch_weights_(params.prefetch == Prefetch::weights),
         prefetch_source_(params.prefetch == Prefetch::source && !staged_),
+        prefetch_result_(params.prefetch == Prefetch::result),
         threads_(params.threads, params.grid, conv_.batch_count() * conv_.groups * grid_.count(), 1, panels_.count(),
                  panels_.per_block()),
         tap_words_(ceil_div(conv_.in_channels, elements_per_word(dot_))),
@@ -167,8 +168,14 @@ class Direct : public Kernel {
     strip.a_step = a_step_;
     strip.prefetch_over(&strip, 0, 1);  // The microkernel always prefetches, and this line is in the cache.
     if (prefetch_source_) {
-      const Index bytes = next_box_distance(task);
+      const Index bytes = next_box_distance(task.inputs, a_strides_);
       strip.prefetch_over(a + bytes, bytes, tiles * words_ * block.panels.size());
+    } else if (prefetch_result_ && route_ == Route::registers) {
+      // Each block takes its panels' share of the next box.
+      const Output out = epilogue_.to_dst(worker.tensors, entry, task.outputs, {0}, 0);
+      const Index bytes = next_box_distance(task.outputs, conv_.dst.byte_strides()), share = bytes / panels_.count();
+      strip.prefetch_over((out.addend ? out.addend : out.data) + bytes + block.panels.begin * share,
+                          block.panels.size() * share, tiles * words_ * block.panels.size());
     }
 
     // Multiply, one strip at a time. Only the last chunk has an output: the others leave their sums in `partial`.
@@ -220,11 +227,11 @@ class Direct : public Kernel {
     return offset(block.next_panel - block.panels.begin, chunks.begin);
   }
 
-  // Bytes from this box's inputs to the next one's, along the innermost axis that is cut.
-  Index next_box_distance(const Scheduler::Task& task) const {
+  // Bytes from this box to the next one, along the innermost axis that is cut.
+  Index next_box_distance(const Box& box, const Extents& strides) const {
     int axis = kAxes - 1;
     while (axis > 0 && grid_.boxes()[axis] == 1) --axis;
-    return task.inputs.count[axis] * a_strides_[axis];
+    return box.count[axis] * strides[axis];
   }
 
   // Each group of the box's rows meets its own taps, and so has its own segments.
@@ -259,7 +266,7 @@ class Direct : public Kernel {
   BoxGrid grid_;
   Scheduler scheduler_;
   bool staged_, rows_outer_;
-  bool prefetch_weights_, prefetch_source_;
+  bool prefetch_weights_, prefetch_source_, prefetch_result_;
   ThreadGrid threads_;
   Index tap_words_, words_, chunk_words_, chunks_;
   Index splits_;  // Fewer than the grid has, where there are too few chunks.

@@ -12,8 +12,8 @@
 
 namespace tunery {
 
-enum class Prefetch { none, weights, source };
-constexpr const char* member_names(Prefetch) { return "none weights source"; }
+enum class Prefetch { none, weights, source, result };
+constexpr const char* member_names(Prefetch) { return "none weights source result"; }
 
 // A position's channels are a whole window along the width; see Form.unfolded. Both count elements of src.
 struct UnfoldParams {

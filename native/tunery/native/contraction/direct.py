@@ -51,7 +51,7 @@ class Direct(ContractionSolver):
     staging: whether a source that could be read in place is copied to scratch.
     packing: how the weights become panels.
     weights_padding: cache lines added to each panel's leading dimension.
-    prefetch: what is pulled in ahead.
+    prefetch: what is pulled in ahead. The `result` is the next box of dst, or of what is added to it.
     dot: the multiply-add instruction.
     """
 
@@ -238,7 +238,7 @@ def _space(problem: Contraction, target: Target) -> Space:
         "staging": tuple(dict.fromkeys(staging for dot in dots for staging in _stagings(problem, form, dot))),
         "packing": _packings(problem, form),
         "weights_padding": (0, 1, 4)[: 1 + 2 * several_panels],
-        "prefetch": ("none", "weights", "source"),
+        "prefetch": ("none", "weights", "source", "result"),
         "dot": dots,
         "layout": layout_choices(problem),
     }

@@ -12,6 +12,7 @@ class Prefetch(Enum):
     none = auto()
     weights = auto()
     source = auto()
+    result = auto()
 
 
 @dataclass(frozen=True, kw_only=True)
