@@ -94,32 +94,8 @@ TUNERY_INLINE Vec largest_score(const float* scores, Index keys, Index pitch, Ve
   return max(max(largest[0], largest[1]), max(largest[2], largest[3]));
 }
 
-// The next block of keys and values. Each loop of exponentials prefetches one cache line of all their rows.
-class Lookahead {
- public:
-  Lookahead(Tokens keys, Tokens values, Index row_bytes) : keys_(keys), values_(values), left_(row_bytes) {}
-
-  struct Lines {
-    std::uintptr_t key, value;
-    Index key_step, value_step;
-  };
-
-  Lines next() {
-    const bool more = left_ > 0;
-    const Lines lines{reinterpret_cast<std::uintptr_t>(keys_.data) + done_,
-                      reinterpret_cast<std::uintptr_t>(values_.data) + done_, more * keys_.pitch, more * values_.pitch};
-    done_ += more * kCacheLine;
-    left_ -= kCacheLine;
-    return lines;
-  }
-
- private:
-  Tokens keys_, values_;
-  Index left_, done_ = 0;
-};
-
 // Turns one vector's scores into weights, and brings its running sums to the same base.
-void weigh(Panel& panel, Index vector, Range keys, Index width, float* scores, Lookahead::Lines ahead) {
+void weigh(Panel& panel, Index vector, Range keys, Index width, float* scores) {
   const Index pitch = panel.pitch;
   const IVec visible = read<IVec>(panel.columns.visible + vector * kLanes);
   const Index seen = std::clamp<Index>(visible[kLanes - 1] - keys.begin, 0, keys.size());
@@ -150,10 +126,6 @@ void weigh(Panel& panel, Index vector, Range keys, Index width, float* scores, L
     TUNERY_UNROLL for (int i = 0; i < kCount; ++i, at += pitch) {
       store(at, weights[i]);
       total += weights[i];
-      if (ahead.key_step) {
-        prefetch(std::exchange(ahead.key, ahead.key + ahead.key_step));
-        prefetch(std::exchange(ahead.value, ahead.value + ahead.value_step));
-      }
     }
   };
   for (Index turns = seen / 4; turns > 0; --turns) weigh_next(std::integral_constant<int, 4>{});
@@ -261,9 +233,9 @@ class AttentionPanels : public Kernel {
     for (Index block = 0, first = 0; first < visible; ++block, first += key_block_) {
       const Index count = std::min(key_block_, visible - first);
       Tokens keys = unit.keys().from(first), values = unit.values().from(first);
-      const bool is_last = first + count == visible;
-      Lookahead ahead(keys.from(is_last ? 0 : count), values.from(is_last ? 0 : count),
-                      is_last ? 0 : p_.width * size_of(p_.type));
+      const Index next = std::min(key_block_, visible - first - count);
+      Lookahead ahead(keys.from(next ? count : 0), values.from(next ? count : 0), next, p_.width * size_of(p_.type),
+                      2 * count * p_.width * (end - begin));
       bool unstaged = staged_pitch_ > 0;
       for (Panel* panel = begin; panel != end; ++panel) {
         const Index last = std::min(first + count, panel->columns.most_visible());
@@ -286,18 +258,20 @@ class AttentionPanels : public Kernel {
               Lookahead& ahead) const {
     for (Index at = 0; at < p_.width; at += width_chunk_)
       multiply<true>({keys.data + 4 * at, keys.pitch}, range.size(), std::min(width_chunk_, p_.width - at),
-                     panel.queries + at * panel.pitch, panel.pitch, scores, at > 0);
+                     panel.queries + at * panel.pitch, panel.pitch, scores, at > 0, ahead);
     if (biased) add_mask_to_panel(*p_.mask, panel.columns, range, scores, panel.pitch);
     for (Index vector = 0; vector < panel.pitch / kLanes; ++vector)
-      weigh(panel, vector, range, p_.width, scores + vector * kLanes, ahead.next());
+      weigh(panel, vector, range, p_.width, scores + vector * kLanes);
     multiply<false>(values, p_.width, range.size(), scores, panel.pitch, panel.sums,
-                    std::exchange(panel.has_sums, true));
+                    std::exchange(panel.has_sums, true), ahead);
   }
 
   // c = a * b, or c += a * b, where b and c have `pitch` columns. Keys are the rows of a, and values its columns.
   template <bool AreKeys>
-  void multiply(Tokens a, Index rows, Index depth, const float* b, Index pitch, float* c, bool add) const {
-    const Index done = pitch == kFullPitch ? multiply_full_tiles<AreKeys>(a.data, a.pitch, rows, depth, b, c, add) : 0;
+  void multiply(Tokens a, Index rows, Index depth, const float* b, Index pitch, float* c, bool add,
+                Lookahead& ahead) const {
+    const Index done =
+        pitch == kFullPitch ? multiply_full_tiles<AreKeys>(a.data, a.pitch, rows, depth, b, c, add, ahead) : 0;
     if (done == rows) return;
     const Segment all{0, 0, depth};
     Strip strip{a.data, reinterpret_cast<const char*>(b), AreKeys ? 4 : a.pitch, 4 * pitch, &all, &all + 1};

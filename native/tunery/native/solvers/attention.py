@@ -35,7 +35,7 @@ class AttentionPanelsSolver(Solver[Attention]):
     """
 
     id = "attention_panels"
-    revision = 2
+    revision = 3
     problem_type = Attention
 
     def space(self, problem: Attention, target: Target) -> Space:
