@@ -71,17 +71,17 @@ class Transformers:
 
         torch.set_num_threads(threads)
         torch.set_grad_enabled(False)
-        self._tensor, self._compiled = torch.tensor, options is not None
+        self._tensor, self._quantized = torch.tensor, bool(options and options["weights"])
         self._model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
         self._model.generation_config.eos_token_id = None
-        if self._compiled:
+        if options is not None:
             self._model.forward = torch.compile(self._model.forward, backend="tunery", dynamic=True, options=options)
 
     def weights_bytes(self) -> int:
         from tunery.runtime.packing import packed_bytes
 
         matrices = (module.weight for module in self._model.modules() if hasattr(module, "in_features"))
-        return packed_bytes() if self._compiled else sum(matrix.nbytes for matrix in matrices)
+        return packed_bytes() if self._quantized else sum(matrix.nbytes for matrix in matrices)
 
     def logits(self, prompt: list[int]) -> Any:
         return self._model(self._tensor([prompt])).logits[0].numpy()
