@@ -27,7 +27,7 @@ from tunery.integrations.onnx.report import relative_error
 
 MODELS = ("minilm", "minilm-int8", "resnet-50", "resnet-50-int8", "resnet-50-int7", "mobilenet-v2", "vit-b-16")
 FOLDER = Path(platformdirs.user_cache_dir("tunery-benchmarks", ensure_exists=True)) / "onnx"
-IMAGES_COMPARED = 8
+IMAGES_COMPARED = 64
 TEXT_SHAPES = ((1, 9), (1, 23), (1, 57), (1, 128), (1, 250), (8, 40))
 TURN_SECONDS = 0.15
 PAUSE_SECONDS = 0.08  # for the threads of the turn before to stop spinning
