@@ -54,6 +54,30 @@ def test_dynamic_int8_is_no_further_from_floats(nodes, dtype, depth, columns, se
     assert native == [["ip"]]
 
 
+@pytest.mark.parametrize("channels", [(), (192,)], ids=str)
+def test_quantized_attention_is_no_further_from_floats(channels, sessions, native):
+    values, scales, bias = integers("i1", -63, 64, 64, 192), np.float32(1 + abs(floats(*channels))) / 600, floats(192)
+    given, inputs = {"num_heads": 4, "scale": 0.4, **MICROSOFT}, {"x": ["n", "t", 64], "mask": ("i4", ["n", "t"])}
+    nodes = [_DYNAMIC, node("QAttention", "bytes w b step scales mask offset zero", "y", **given)]
+    quantized = model(nodes, inputs, w=values, b=bias, scales=scales, zero=np.zeros(channels, "i1"))
+    in_floats = reference(model([node("Attention", "x w b mask", "y", **given)], inputs, w=values * scales, b=bias))
+    feed = {"x": floats(2, 9, 64), "mask": np.int32(np.arange(9) < [[9], [4]])}
+    feed["x"][1, -1] *= 5  # an outlier, as real activations have
+    ours, theirs, exact = (session.run(None, feed)[0] for session in (*sessions(quantized), in_floats))
+    assert np.linalg.norm(ours - exact) <= np.linalg.norm(theirs - exact) < 0.05 * np.linalg.norm(exact)
+    assert native == [["ip", "ip", "ip", "attention"]]
+
+
+def test_quantized_embeddings_keep_their_shapes(sessions, native):
+    names = "ids - words places - gain shift - step step - step step zero zero - zero zero"
+    nodes = [node("QEmbedLayerNormalization", names, "a lengths", **MICROSOFT), node("MatMul", "a w", "y")]
+    shapes = {"words": (50, 32), "places": (16, 32), "gain": (32,), "shift": (32,)}
+    tables = {name: integers("u1", 0, 256, *shape) for name, shape in shapes.items()}
+    proto = model(nodes, {"ids": ("i4", ["n", "t"])}, w=(32, 8), step=np.float32(0.01), zero=np.uint8(128), **tables)
+    assert_agrees(*sessions(proto), ids=integers("i4", 0, 50, 2, 7))
+    assert native == [["ip"]]
+
+
 class Static:
     """Writes a model as a static quantizer does. Weights have 7 bits, so that ONNX Runtime's sums do not saturate."""
 

@@ -201,6 +201,8 @@ def test_external_weights_outside_the_folder_are_refused(location, external, tmp
     external.write_bytes(proto.SerializeToString())
     with pytest.raises(tunery.InvalidProblem, match="outside the model's folder"):
         tunery.InferenceSession(external, **untuned)
+    with pytest.raises(tunery.InvalidProblem, match="outside the model's folder"):
+        tunery.report(external, {"ids": ids(1, 2)}, options=untuned)
 
 
 @pytest.mark.parametrize(

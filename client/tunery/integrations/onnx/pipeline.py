@@ -39,7 +39,7 @@ from tunery.runtime.answers import BYTES_PER_MICROSECOND, estimated_microseconds
 
 # Operators that are worth waking ONNX Runtime's threads for, by a part of their names.
 _HEAVY = re.compile("Attention|Conv|Einsum|FT|Gemm|Grid|GRU|If|Loop|LSTM|MatMul|Pool|Resize|RNN|Roi|Scan|Upsample")
-_LOOKUPS = ("EmbedLayerNormalization", "Gather", "GatherBlockQuantized")
+_LOOKUPS = ("EmbedLayerNormalization", "Gather", "GatherBlockQuantized", "QEmbedLayerNormalization")
 _MANY_ELEMENTS = 1 << 20
 
 # Rough costs, for telling where ONNX Runtime alone is faster.

@@ -39,6 +39,8 @@ def measure(path: str | os.PathLike[str], feed: Mapping[str, Any], options: Opti
         ours = InferenceSession(path, settings, **vars(options))
         theirs = onnxruntime.InferenceSession(path, settings, [CPU])
         error = relative_error(theirs.run(None, feed), ours.run(None, feed))
+    except Error:
+        raise
     except FAILURES as failure:
         raise Error(one_line(f"ONNX Runtime cannot run {os.fspath(path)}: {failure}")) from None
     before, after = time_in_turns(lambda: theirs.run(None, feed), lambda: ours.run(None, feed), runs)

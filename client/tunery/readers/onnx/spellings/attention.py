@@ -146,7 +146,16 @@ def _projected_attention(op: Spelling) -> Results:
     require(op.given.get("qkv_hidden_sizes", [features] * 3) == [features] * 3)
     thirds = [[op.cut(op.input(at), 2 - at, part * features, features) for at in (1, 2)] for part in range(3)]
     projections = [op.plus(op("MatMul", op.input(0), weights), bias) for weights, bias in thirds]
-    return _encoder_attention(op, projections, features, keys_at=0, mask_at=3)
+    return _encoder_attention(op, projections, features, keys_at=0, mask_at=3, bias=op.input(5))
+
+
+def _quantized_attention(op: Spelling) -> Results:
+    """What dynamic quantization makes of `_projected_attention`."""
+    features, op.floats = op.site.shape(1)[1] // 3, op.element(op.input(2))
+    op.expect("num_heads", "scale", "mask_filter_value", inputs=8, unidirectional=0, do_rotary=0)
+    whole = op("MatMulIntegerToFloat", *map(op.input, (0, 1, 3, 4, 6, 7, 2)), domain=MICROSOFT)
+    projections = [op.cut(whole, 2, part * features, features) for part in range(3)]
+    return _encoder_attention(op, projections, features, keys_at=0, mask_at=5)
 
 
 def _multi_head_attention(op: Spelling) -> Results:
@@ -154,14 +163,16 @@ def _multi_head_attention(op: Spelling) -> Results:
     features = shapes[0][-1]
     require(not op.input(6) and all(shape[2:] == (features,) for shape in shapes))
     projections = [op.plus(op.input(part), op.cut(op.input(3), 0, part * features, features)) for part in range(3)]
-    return _encoder_attention(op, projections, features, keys_at=1, mask_at=4)
+    return _encoder_attention(op, projections, features, keys_at=1, mask_at=4, bias=op.input(5))
 
 
-def _encoder_attention(op: Spelling, projections: list[str], features: Any, keys_at: int, mask_at: int) -> Results:
+def _encoder_attention(
+    op: Spelling, projections: list[str], features: Any, keys_at: int, mask_at: int, bias: str = ""
+) -> Results:
     require(not op.given.get("unidirectional"))
     heads = op.given["num_heads"]
     query, key, value = (_in_heads(op, each, heads, features // heads) for each in projections)
-    mask = op.plus(op.input(mask_at) and _padding_mask(op, keys_at, mask_at), op.input(5))
+    mask = op.plus(op.input(mask_at) and _padding_mask(op, keys_at, mask_at), bias)
     return {0: _merged(op, op("MatMul", _shares(op, query, key, features // heads, mask), value), features)}
 
 
@@ -185,6 +196,7 @@ RULES: dict[str, Rule] = {
     "Attention": _standard_attention,
     "RotaryEmbedding": _rotary_embedding(cos_at=1, positions_at=3),
     f"{MICROSOFT}.Attention": _projected_attention,
+    f"{MICROSOFT}.QAttention": _quantized_attention,
     f"{MICROSOFT}.MultiHeadAttention": _multi_head_attention,
     f"{MICROSOFT}.GroupQueryAttention": _group_query_attention,
     f"{MICROSOFT}.RotaryEmbedding": _rotary_embedding(cos_at=2, positions_at=1),

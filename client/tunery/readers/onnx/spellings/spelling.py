@@ -24,6 +24,7 @@ class Spelling:
 
     def __init__(self, site: Site, element: Callable[[str], int], spelled: dict[Hashable, str]) -> None:
         self.site, self.given, self.element = site, site.given, element
+        self.floats = element(self.input(0))  # the type of its numbers
         self.conditions: list[str] = []
         self._operators: list[Operator] = []
         self._spelled = ChainMap[Hashable, str]({}, spelled)
@@ -48,7 +49,7 @@ class Spelling:
         return self("Constant", value=numpy_helper.from_array(np.array(values, np.int64)))
 
     def number(self, value: float) -> str:
-        return self("Constant", value=helper.make_tensor("", self.element(self.input(0)), (), [value]))
+        return self("Constant", value=helper.make_tensor("", self.floats, (), [value]))
 
     def size(self, position: int, axis: int) -> str:
         """Of an input. Equal sizes are one tensor."""
