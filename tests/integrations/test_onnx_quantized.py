@@ -62,9 +62,9 @@ def test_quantized_attention_is_no_further_from_floats(channels, sessions, nativ
     quantized = model(nodes, inputs, w=values, b=bias, scales=scales, zero=np.zeros(channels, "i1"))
     in_floats = reference(model([node("Attention", "x w b mask", "y", **given)], inputs, w=values * scales, b=bias))
     feed = {"x": floats(2, 9, 64), "mask": np.int32(np.arange(9) < [[9], [4]])}
-    feed["x"][1, -1] *= 5  # an outlier, as real activations have
-    ours, theirs, exact = (session.run(None, feed)[0] for session in (*sessions(quantized), in_floats))
-    assert np.linalg.norm(ours - exact) <= np.linalg.norm(theirs - exact) < 0.05 * np.linalg.norm(exact)
+    feed["x"][0] *= 4  # which coarsens ONNX Runtime's one scale for the other item too
+    ours, theirs, exact = (session.run(None, feed)[0][1] for session in (*sessions(quantized), in_floats))
+    assert np.linalg.norm(ours - exact) <= np.linalg.norm(theirs - exact) < 0.1 * np.linalg.norm(exact)
     assert native == [["ip", "ip", "ip", "attention"]]
 
 
