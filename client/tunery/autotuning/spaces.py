@@ -5,6 +5,7 @@ import inspect
 import itertools
 import math
 import numbers
+import operator
 import random
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -19,7 +20,9 @@ from tunery.primitives.target import Target
 from tunery.primitives.user_kernel import as_word
 from tunery.primitives.wire.results import MAX_PARAMETERS
 
-_PANEL = 9
+Row = tuple[Value, ...]
+
+_PANEL, _POOL = 9, 64
 _DRAWS = 4096
 _MOST_VALUES = 1024  # the search's memory grows with the square
 _MOST_SCANNED = 1_000_000
@@ -76,22 +79,30 @@ class Product(UserSpace):
         return not self._where or bool(self._where(**self.keywords(config)))
 
     def required(self) -> Sequence[Config]:
-        """The first that is allowed, and the same few others in every process."""
-        if not self._required:
-            draw, in_order = random.Random(0), itertools.product(*self.values.values())
-            if math.prod(map(len, self.values.values())) <= _DRAWS:
-                drawn = list(itertools.product(*self.values.values()))
-                draw.shuffle(drawn)
-            else:
-                drawn = [tuple(map(draw.choice, self.values.values())) for _ in range(_DRAWS)]
-            first = itertools.islice(filter(self._allows_row, itertools.islice(in_order, _MOST_SCANNED)), 1)
-            rows = dict.fromkeys([*first, *itertools.islice(filter(self._allows_row, drawn), _PANEL)])
-            self._required = [dict(zip(self.values, row, strict=True)) for row in list(rows)[:_PANEL]]
-        if not self._required:
-            raise InvalidConfig("`where` allows no config of the space")
+        """The same in every process."""
+        self._required = self._required or self.panel(random.Random(0))
         return self._required
 
-    def _allows_row(self, row: Sequence[Value]) -> bool:
+    def panel(self, draw: random.Random) -> list[Config]:
+        """The first config that is allowed, and a few that share as few values as may be, to teach the search most."""
+        in_order = itertools.product(*self.values.values())
+        if (size := math.prod(map(len, self.values.values()))) <= _DRAWS:
+            drawn: Iterable[Row] = draw.sample(list(itertools.product(*self.values.values())), size)
+        else:
+            drawn = (tuple(map(draw.choice, self.values.values())) for _ in range(_DRAWS))
+        first = itertools.islice(filter(self._allows_row, itertools.islice(in_order, _MOST_SCANNED)), 1)
+        likeness = dict.fromkeys([*first, *itertools.islice(filter(self._allows_row, drawn), _POOL)], 0)
+        if not likeness:
+            raise InvalidConfig("`where` allows no config of the space")
+        rows: list[Row] = []
+        while likeness and len(rows) < _PANEL:
+            rows.append(chosen := min(likeness, key=likeness.__getitem__))
+            del likeness[chosen]
+            for row in likeness:
+                likeness[row] += sum(map(operator.eq, row, chosen)) ** 2
+        return [dict(zip(self.values, row, strict=True)) for row in rows]
+
+    def _allows_row(self, row: Row) -> bool:
         return self.allows(dict(zip(self.values, row, strict=True)))
 
 

@@ -18,13 +18,14 @@ from tunery.workers.search.space import Floats, Grid, Point
 from tunery.workers.search.strategy import Reading
 
 _MAX_OBSERVATIONS = 256
-_LEADERS = 12
+_LEADERS = 3
 _SHORTLIST = 48
 _MAX_BATCH = 24
-_KNEE = 0.25  # beyond this loss, the model is told little about how bad a config is
+_KNEE = 0.15  # beyond this loss, the model is told little about how bad a config is
+_UNKNOWN = 0.25  # the loss, and its deviation, to expect of a solver that has no time yet
 # Batches take turns to count only gains beyond these, or the search would polish one local optimum for ever.
-_AMBITIONS = (0.0, 0.04, 0.0, 0.15)
-_RETIME_EVERY = 10
+_AMBITIONS = (0.0, 0.15, 0.04, 0.15)
+_FIRST_RETIMING, _RETIME_EVERY = 30, 10
 _SCANS = 4096  # random points to try before calling a space exhausted
 
 
@@ -79,7 +80,8 @@ class _Branch:
             self.open = False
             return None
         if not self.estimates:  # all that were tried have failed
-            return _Shortlist(points[:1], np.array([_KNEE]), np.array([[_KNEE**2]]))
+            return _Shortlist(points[:1], np.array([_UNKNOWN]), np.array([[_UNKNOWN**2]]))
+        points = self._promising([*points, *self.grid.neighbours(points[:_LEADERS])], best)
         features = self.grid.features(points)
         return _Shortlist(points, self.model.predict(features)[0], self.model.joint_covariance(features))
 
@@ -115,7 +117,7 @@ class BayesianSearch:
         self._queue: deque[Choice] = deque()
         self._fastest = math.inf
         self._ambitions = itertools.cycle(_AMBITIONS)
-        self._clock, self._count, self._retimed_at = 0.0, 0, 0
+        self._clock, self._count, self._retime_at = 0.0, 0, _FIRST_RETIMING
 
     def ask(self) -> Choice | None:
         if not self._queue:
@@ -172,16 +174,16 @@ class BayesianSearch:
             chosen = max(range(len(gains)), key=lambda index: gains[index].max())
             branch, shortlist = shortlists[chosen]
             self._queue.append(branch.grid.choice(shortlist.take(int(gains[chosen].argmax()))))
-        if self._queue and ranked and self._count - self._retimed_at >= _RETIME_EVERY:
+        if self._queue and ranked and self._count >= self._retime_at:
             # Timing the leader again exposes a lucky reading, and tells the model how the machine has drifted.
-            self._retimed_at = self._count
+            self._retime_at = self._count + _RETIME_EVERY
             self._queue.appendleft(ranked[0][1].grid.choice(ranked[0][2]))
 
     def _batch_size(self) -> int:
         observations = sum(min(len(branch.readings), _MAX_OBSERVATIONS) for branch in self._branches.values())
-        planning_seconds = 1e-3 * len(self._branches) + 2e-5 * observations
+        planning_seconds = 2e-3 * len(self._branches) + 2.5e-5 * observations
         trial_seconds = max(self._clock / max(self._count, 1), 1e-4)
-        return max(1, min(round(8 * planning_seconds / trial_seconds), 2 + self._count // 3, _MAX_BATCH))
+        return max(1, min(round(8 * planning_seconds / trial_seconds), 1 + self._count // 6, _MAX_BATCH))
 
 
 def _expected_gain(best: float, mean: Floats, variance: Floats) -> Floats:

@@ -40,8 +40,7 @@ class Model:
         self._features = seen.features
         self._weights = (self._prior * np.exp(self._log_scales[:-3]))[self._groups]
         signal_scale, drift_scale, noise_scale = np.exp(self._log_scales[-3:])
-        self._variance = float((seen.values.var() + 0.003) * signal_scale)
-        self._mean = float(seen.values.mean())
+        self._variance = float(2 * (seen.values.var() + 0.003) * signal_scale)
         signal = self._covariance(seen.features, seen.features)
         earlier = seen.times < 0
         closeness = np.exp(-np.abs(seen.times[:, None] - seen.times) / _DRIFT_SECONDS)
@@ -52,6 +51,8 @@ class Model:
         doubt = seen.disturbed * (_DISTURBED_NOISE + 2 * np.maximum(seen.values, 0))
         fixed = _SESSION**2 * np.outer(earlier, earlier) + np.diag(doubt**2)
         self._inverse = np.linalg.inv(signal + drift + noise + fixed)
+        # A plain mean would count the many configs around the leader each in full, and so flatter the unknown ones.
+        self._mean = float(np.average(seen.values, weights=self._inverse.sum(axis=0)))
         self._coefficients = self._inverse @ (seen.values - self._mean)
         self._learn(signal, drift, noise)
         return self._mean + signal @ self._coefficients

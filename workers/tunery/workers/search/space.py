@@ -17,8 +17,7 @@ Point = tuple[int, ...]  # the index of each parameter's value
 Floats = NDArray[np.float64]
 
 _SMALL_SPACE = 256  # it is cheaper to list than to sample
-_MUTANTS = 160
-_STRANGERS = 40
+_STRANGERS = 128
 
 
 class Grid:
@@ -36,7 +35,7 @@ class Grid:
         self._tables = [np.hstack([np.tri(size, size - 1, -1), np.eye(size)]) for size in self._sizes.tolist()]
         groups = [[2 * index] * (size - 1) + [2 * index + 1] * size for index, size in enumerate(self._sizes)]
         self.feature_groups = np.array(list(itertools.chain(*groups)), dtype=np.int64)
-        steps = np.eye(len(self._sizes), dtype=np.int64)
+        steps = np.eye(len(self._sizes), dtype=np.int64)[self._sizes > 1]
         self._diagonals = [one + other for one, other in itertools.combinations([*steps, *-steps], 2)]
         self.group_weights = np.array([weight for values in self.values.values() for weight in _weights(values)])
 
@@ -60,25 +59,21 @@ class Grid:
         return np.hstack([np.empty((len(points), 0)), *columns])
 
     def around(self, leaders: Sequence[Point], random: np.random.Generator) -> list[Point]:
-        """Points worth a look: one change to the best leaders, several changes to any, and a few from anywhere."""
+        """Points worth a look: a leader with one change, or with a step in two parameters, and some from anywhere."""
         if self.size <= _SMALL_SPACE:
             return list(itertools.product(*map(range, self._sizes)))
-        if not leaders:
-            return self.sample(_STRANGERS, random)
-        neighbours = [
-            (*leader[:axis], index, *leader[axis + 1 :])
-            for leader in leaders[:3]
+        # The best tiles and blocks often lie on a ridge, where one size must grow as another shrinks.
+        stepped = (np.clip(np.add(leader, self._diagonals), 0, self._sizes - 1).tolist() for leader in leaders)
+        return [*self.neighbours(leaders), *map(tuple, itertools.chain(*stepped)), *self.sample(_STRANGERS, random)]
+
+    def neighbours(self, points: Sequence[Point]) -> list[Point]:
+        """Those that differ from one of them in one parameter at most."""
+        return [
+            (*point[:axis], index, *point[axis + 1 :])
+            for point in points
             for axis, size in enumerate(self._sizes)
             for index in range(size)
         ]
-        diagonals = np.clip(np.add(leaders[0], self._diagonals), 0, self._sizes - 1)
-        shape = (_MUTANTS, len(self._sizes))
-        parents, partners = np.array(leaders)[(random.random((2, _MUTANTS)) ** 2 * len(leaders)).astype(int)]
-        crossed = np.where(random.random(shape) < 0.25, partners, parents)
-        stepped = np.clip(crossed + random.choice([-1, 1], shape), 0, self._sizes - 1)
-        changed = np.where(random.random(shape) < 0.5, stepped, random.integers(self._sizes, size=shape))
-        mutants = np.where(random.random(shape) < 2.5 / np.count_nonzero(self._sizes > 1), changed, crossed)
-        return [*neighbours, *map(tuple, np.vstack([diagonals, mutants]).tolist()), *self.sample(_STRANGERS, random)]
 
     def sample(self, count: int, random: np.random.Generator) -> list[Point]:
         return list(map(tuple, random.integers(self._sizes, size=(count, len(self._sizes))).tolist()))
@@ -89,5 +84,5 @@ class Grid:
 
 def _weights(values: Sequence[Value]) -> tuple[float, float]:
     """The distance that one step makes, and half of what any change makes, before anything is measured."""
-    along, apart = (0.35, 0.03) if all(isinstance(value, int) for value in values) else (0.1, 0.1)
+    along, apart = (0.2, 0.03) if all(isinstance(value, int) for value in values) else (0.07, 0.07)
     return along / max(len(values) - 1, 1), apart
