@@ -31,6 +31,7 @@ SERVICE_FAULTS = (Unavailable, Refused, link.Denied, link.Refused, link.Unreacha
 
 _WAIT_SECONDS = 5.0  # of one claim, well within its deadline
 _FINISH_SECONDS = 20.0
+_OPENING_SECONDS = 5.0
 
 
 class Claimant:
@@ -97,6 +98,8 @@ class Claimant:
                 raise Stopped
 
         with Attempt(line, reply.assignment.lease, reply.heartbeat_seconds) as attempt:
+            # In a fork, gRPC goes on with the reads and writes that were under way, and so garbles our connection.
+            attempt.answered.wait(_OPENING_SECONDS)
             try:
                 with device_lock(self.device.lock_names, checkpoint):
                     answer, doubts = self.measure(call, task_of(reply.assignment), attempt.report, checkpoint)

@@ -33,6 +33,7 @@ class Attempt:
         self._sent = 0
         self._plan_report()
         self._ended = threading.Event()
+        self.answered = threading.Event()  # set at the first verdict; from then on the stream is all but silent
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._hold, name="lease", daemon=True).start()
@@ -84,6 +85,7 @@ class Attempt:
         while not self.revoked and not self._ended.is_set():
             try:
                 for verdict in self._link.stub.HoldTask(self._heartbeats(), metadata=self._link.metadata):
+                    self.answered.set()
                     if not verdict.proceed:
                         self.revoked = True
             except (grpc.RpcError, ValueError) as error:  # ValueError: the channel was closed on the way out
