@@ -2,11 +2,13 @@
 
 import functools
 import warnings
+from types import SimpleNamespace
 
 import pytest
 
 import tunery
 from tests.gpu.processes import interpreted
+from tunery.native.gpu.hardware import INTERPRETER
 
 
 def run_once(call, quantiles):
@@ -71,6 +73,8 @@ def test_tuning_leaves_tensors_and_autograd_as_one_launch_would(address):
         version = whole._version
         kernels.launch(autotune_with(client)(kernels.configs(), ["n"])(kernels.scale), whole[1], whole[1])
         assert whole.sum(1).tolist() == [50, 100, 50] and whole._version == version
+        checked = autotune_with(client)(kernels.configs(), ["n"], reference=lambda x, out: out.copy_(2 * x))
+        assert kernels.launch(checked(kernels.scale), whole[0], torch.zeros(50)).grad_fn is None
 
         @tunery.tunable({"way": [0, 1]}, client=client, seconds=0.02)
         def halve(x, *, way):
@@ -96,29 +100,53 @@ def test_a_kernel_over_heuristics_is_known_by_their_code_and_its_own():
     assert len({digest_of(triton.heuristics(values)(kernel)) for values, kernel in pairs}) == 3
 
 
-@interpreted
-def test_a_config_that_faults_the_device_is_named_and_spared_the_next_process(address):
+def lose_the_device(client, accident, survivals, message):
+    """Launches on a stand-in for a GPU, on which one config faults or hangs after so many launches."""
     import torch
     import triton
 
     from tests.autotuning import kernels
-    from tunery.autotuning.session import Session
 
-    faults = []
+    launches = []
 
-    def fault(arguments):
-        faults.append(1)
-        raise RuntimeError("an illegal memory access was encountered")
+    def is_idle(*_):
+        if len(launches) > survivals and accident == "fault":
+            raise RuntimeError("an illegal memory access was encountered")
+        return len(launches) <= survivals
 
-    def launch(client):
-        listed = [*kernels.configs(), triton.Config({"BLOCK": 16}, pre_hook=fault)][::-1]
-        return kernels.launch(autotune_with(client)(listed, ["n"])(kernels.scale), torch.ones(9), torch.zeros(9))
+    def launch():
+        listed = [triton.Config({"BLOCK": 16}, pre_hook=launches.append), *kernels.configs()]
+        kernel = autotune_with(client)(listed, ["n"], timeout=0.02)(kernels.scale)
+        return kernels.launch(kernel, torch.ones(9), torch.zeros(9))
 
-    with tunery.Client(address, timeout=60) as client, pytest.MonkeyPatch.context() as patches:
-        patches.setattr(Session, "has_lost_device", lambda session: True)
-        with pytest.raises(tunery.TuningFailed, match=r"BLOCK=16 .* faulted the device.*illegal memory access"):
-            launch(client)
-        assert launch(client).tolist() == [2] * 9 and faults == [1]
+    event = SimpleNamespace(record=id, query=is_idle, elapsed_time=lambda end: 1.0)
+    for _ in range(2 if client.bundle else 1):  # with no server to keep the trial, it counts as a death
+        launches.clear()
+        with pytest.MonkeyPatch.context() as patches, pytest.raises(tunery.TuningFailed, match=message):
+            patches.setattr("tunery.autotuning.session._GPUS", [INTERPRETER])
+            patches.setattr("tunery.autotuning.stream.Stream._cache_filler", torch.empty(1))
+            for name, stand_in in {"Event": lambda **_: event, "synchronize": is_idle, "current_stream": id}.items():
+                patches.setattr(torch.cuda, name, stand_in)
+            launch()
+    with pytest.warns(tunery.ServiceWarning, match="fatal, and never used: BLOCK=16"):
+        assert launch().tolist() == [2] * 9
+    assert len(launches) == survivals + 1
+
+
+@pytest.mark.parametrize("accident", ["fault", "hang"])
+@pytest.mark.parametrize("survivals", [0, 4])
+@interpreted
+def test_a_config_that_takes_the_device_is_named_and_spared_the_next_process(address, accident, survivals):
+    cause = "faulted the device.*illegal memory access" if accident == "fault" else "busy for over 0.02 s"
+    with tunery.Client(address, timeout=60) as client:
+        lose_the_device(client, accident, survivals, f"lost its device to BLOCK=16 .*{cause}")
+
+
+@interpreted
+def test_a_config_that_takes_the_device_is_spared_without_a_server_too(tmp_path):
+    tunery.write_bundle([], tmp_path / "empty.json")
+    with warnings.catch_warnings(action="ignore"), tunery.Client(bundle=tmp_path / "empty.json") as client:
+        lose_the_device(client, "fault", 0, "lost its device to BLOCK=16")
 
 
 @interpreted

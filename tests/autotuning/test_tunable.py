@@ -6,9 +6,11 @@ import enum
 import functools
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +51,28 @@ def test_a_config_that_is_first_fastest_and_wrong_never_wins(tunable, client, re
     assert caught[0].filename == __file__
     np.testing.assert_allclose(out, np.sqrt(x))
     assert statuses(client, root.answer(x, out)) == {"lazy": "wrong", "root": "correct", "power": "correct"}
+
+
+@pytest.mark.parametrize("size", [8, 1000, 100_000])
+def test_a_config_gains_nothing_from_memory_that_held_the_answer(tunable, client, size):
+    @tunable({"way": ["whole", "short"]}, reference=np.sqrt)
+    def root(x, *, way):
+        y, end = np.empty_like(x), len(x) - (way == "short")
+        np.sqrt(x[:end], out=y[:end])
+        return y
+
+    with pytest.warns(tunery.ServiceWarning, match="wrong, and never used: way=short"):
+        root(np.arange(float(size)))
+
+
+@pytest.mark.parametrize("first", ["racy", "nan"])
+def test_of_two_configs_that_disagree_the_sound_one_stands(tunable, first):
+    @tunable({"way": [first, "sound"]})
+    def double(x, *, way):
+        return x * {"racy": np.random.default_rng().random(len(x)), "nan": np.nan, "sound": 2}[way]
+
+    with pytest.warns(tunery.ServiceWarning):
+        assert double(np.ones(4)).tolist() == [2] * 4
 
 
 def test_arrays_are_left_as_one_call_leaves_them_even_in_shared_memory(tunable, tmp_path):
@@ -103,6 +127,23 @@ def test_trials_run_in_the_callers_context_on_what_its_dataclasses_and_enums_hol
     with pytest.warns(tunery.ServiceWarning, match=r"way=lazy .*return\[left\] differs"):
         assert halve(np.ones(4), Sign.PLUS).left.tolist() == [3, 3]
     assert [halve.answer(np.ones(4), sign).match for sign in Sign] == ["exact", "default"]
+    (add := tunable({"way": [0]})(lambda halves, way: halves.left + halves.right))(Halves(np.ones(2), 1))
+    assert [add.answer(Halves(np.ones(size), 2)).match for size in (2, 3)] == ["exact", "nearest"]
+
+
+def test_trials_may_start_threads_in_a_program_that_ignores_its_children(tunable):
+    inner = tunable({"way": [0, 1]})(lambda x, way: x + 1)
+
+    @tunable({"way": ["dies", "pooled"]}, timeout=5)
+    def outer(x, *, way):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(inner, x).result() if way == "pooled" else os._exit(1)
+
+    before = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    try:
+        assert outer(1) == 2
+    finally:
+        signal.signal(signal.SIGCHLD, before)
 
 
 def test_mistakes_get_a_clear_error(tunable):
@@ -140,6 +181,8 @@ def test_a_digest_follows_what_the_code_does(tmp_path):
     assert digest(source) == digest("# moved\n\n" + source.replace("x + N", "x+N  # tidied"))
     changes = [("N = 1", "N = 2"), ("x + N", "x - N"), ("helper(y)", "-helper(y)"), ("", "")]
     assert len({digest(source.replace(*change)) for change in changes}) == 4
+    method = "class A:\n    def f(self): return 1\nkernel = A().f\n"
+    assert digest(method) != digest(method.replace("1", "2"))
 
 
 @given(st.lists(st.text(max_size=300), min_size=2, max_size=4, unique=True))

@@ -12,8 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Block = tuple[int, Any]  # of memory: its bytes, and PyTorch's device or None for NumPy's
 
 _LEAST_TOLERANCE_IN_STEPS, _MOST_TOLERANCE = 4, 0.25
+_MOST_SPOILT, _SPOILT_BYTES = 16, 64 << 20  # blocks of one size, and their bytes together
 
 
 def is_tensor(value: object) -> bool:
@@ -105,6 +107,28 @@ def restore(saved: Iterable[Saved]) -> None:
     for each in saved:
         if each.has_changed():
             each.restore()
+
+
+def blocks_of(values: Iterable[Any]) -> set[Block]:
+    """What was allocated for the arrays among them."""
+    blocks: set[Block] = set()
+    for value in values:
+        if is_tensor(value) and value.layout == sys.modules["torch"].strided:
+            blocks.add((value.untyped_storage().nbytes(), value.device))
+        elif isinstance(value, np.ndarray):
+            blocks.add(((value.base if isinstance(value.base, np.ndarray) else value).nbytes, None))
+    return blocks
+
+
+def spoil_free_memory(blocks: Iterable[Block]) -> None:
+    """Fills what the allocators will hand out next with bytes that read as NaN, or as -1."""
+    held = []
+    for size, device in blocks:
+        for _ in range(min(1 + _SPOILT_BYTES // max(size, 1), _MOST_SPOILT)):
+            if device is None:
+                held.append(np.full(size, 255, np.uint8))
+            else:
+                held.append(sys.modules["torch"].full((size,), 255, dtype=sys.modules["torch"].uint8, device=device))
 
 
 def usual_tolerance(dtype: np.dtype[Any]) -> float:

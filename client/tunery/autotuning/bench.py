@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import sys
 from collections.abc import Callable, Collection
 from multiprocessing.connection import Connection
 from typing import Any
@@ -11,6 +12,7 @@ from tunery.autotuning.call import Call
 from tunery.autotuning.fork import Fork
 from tunery.autotuning.judge import Judge
 from tunery.autotuning.session import Outputs, Session
+from tunery.autotuning.stream import Hung
 from tunery.autotuning.suspects import Suspects
 from tunery.client.errors import TuningFailed
 from tunery.primitives.problem import Problem
@@ -34,10 +36,10 @@ _FAULT, _DEATH = "it faulted the device", "it was running when two processes die
 class DeviceLost(TuningFailed):
     """A new process can go on, and passes over the config of `trial`. None if the reference was at fault."""
 
-    def __init__(self, call: Call, choice: Choice | None, cause: str) -> None:
+    def __init__(self, call: Call, choice: Choice | None, status: str, detail: str) -> None:
         culprit = choice.config_text if choice else "the reference"
-        super().__init__(f"cannot tune {call}: {culprit} faulted the device, which this process has lost: {cause}")
-        self.trial = choice and Trial(choice, "crashed", detail=f"{_FAULT}: {cause}")
+        super().__init__(f"cannot tune {call}: this process lost its device to {culprit}: {detail}")
+        self.trial = choice and Trial(choice, status, detail=detail)
 
 
 def measure(
@@ -51,18 +53,20 @@ def measure(
             wrong.append(trial)
         report(trial)
 
-    fatal = [trial for trial in (*task.own_trials, *task.other_trials) if trial.detail.startswith((_FAULT, _DEATH))]
-    task = dataclasses.replace(
-        task,
-        # An earlier failure may have been the machine's, such as a missing compiler.
-        own_trials=[trial for trial in task.own_trials if trial.samples],
-        required=[call.space.choice(config) for config in call.space.required()],
-        max_accidents=_MAX_ACCIDENTS,
-    )
     saved = arrays.save(call.arguments)
     kind = _ForkedBench if device.hardware.device == "cpu" else _Bench  # a GPU's context does not survive a fork
     with Suspects(task) as suspects, contextlib.ExitStack() as afterwards:
+        endings = _FAULT, _DEATH, _hang(call)
+        fatal = [trial for trial in (*task.own_trials, *task.other_trials) if trial.detail.startswith(endings)]
         fatal += [Trial(call.space.choice(config), "crashed", detail=_DEATH) for config in suspects.convicted()]
+        barred = {trial.choice for trial in fatal}
+        task = dataclasses.replace(
+            task,
+            # An earlier failure may have been the machine's, such as a missing compiler.
+            own_trials=[trial for trial in task.own_trials if trial.samples and trial.choice not in barred],
+            required=[call.space.choice(config) for config in call.space.required()],
+            max_accidents=_MAX_ACCIDENTS,
+        )
         afterwards.callback(arrays.restore, saved.values())
         if call.reset:
             afterwards.callback(call.reset)
@@ -72,9 +76,15 @@ def measure(
                 return answer, bench.judge.doubts + _complaints("wrong", wrong) + _complaints("fatal", fatal)
         except DeviceLost as lost:
             afterwards.pop_all()
+            suspects.accuse()  # for when there is no server to keep the trial
             if lost.trial:
                 report(lost.trial)
             raise
+
+
+def _hang(call: Call) -> str:
+    """With the timeout, so that another one gives the config another chance."""
+    return f"it kept the device busy for over {call.options.timeout:g} s"
 
 
 def _complaints(verdict: str, trials: list[Trial]) -> list[str]:
@@ -83,6 +93,11 @@ def _complaints(verdict: str, trials: list[Trial]) -> list[str]:
     configs = list(dict.fromkeys(trial.choice.config_text for trial in trials))
     more = f"; and {len(configs) - _MOST_NAMED} more" if len(configs) > _MOST_NAMED else ""
     return [f"{verdict}, and never used: {'; '.join(configs[:_MOST_NAMED])}{more} (for the first, {trials[0].detail})"]
+
+
+def _outside_autograd() -> contextlib.AbstractContextManager[object]:
+    """Each write in place would otherwise stay in the history of the caller's tensor, and change its gradients."""
+    return sys.modules["torch"].no_grad() if "torch" in sys.modules else contextlib.nullcontext()
 
 
 class _Bench(KernelProcess):
@@ -137,11 +152,14 @@ class _Bench(KernelProcess):
             return None
         self._suspects.note(request[1])
         try:
-            return self._session.serve(*request)
+            with _outside_autograd():
+                return self._session.serve(*request)
+        except Hung:
+            raise DeviceLost(self._call, request[1], "timed_out", _hang(self._call)) from None
         except Exception as error:
             status, detail = failure_of(error)
             if self._session.has_lost_device():
-                raise DeviceLost(self._call, request[1], detail) from None
+                raise DeviceLost(self._call, request[1], "crashed", f"{_FAULT}: {detail}") from None
             raise TrialFailed(status, detail) from None
 
 

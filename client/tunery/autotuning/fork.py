@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from typing import Any, Self
 
-from tunery.autotuning.session import Session
+from tunery.autotuning.session import Session, devote_process_to_trials
 from tunery.workers.child import failure_of, tie_to_parent
 
 
@@ -59,7 +59,10 @@ class Fork:
 
     def _reap(self, options: int) -> None:
         if not self._has_ended:
-            pid, status = os.waitpid(self.pid, options)
+            try:
+                pid, status = os.waitpid(self.pid, options)
+            except ChildProcessError:  # the program ignores SIGCHLD, or reaps every child itself
+                pid, status = self.pid, 0
             if pid:
                 self.returncode, self._has_ended = os.waitstatus_to_exitcode(status), True
 
@@ -67,6 +70,7 @@ class Fork:
 def _live(session: Session, connection: Connection, lifeline: int) -> None:
     os.setpgid(0, 0)  # a terminal's Ctrl-C is for the caller to handle
     tie_to_parent(lifeline)
+    devote_process_to_trials()
     faulthandler.disable()
     gc.freeze()  # the caller's garbage is not ours to finalize
     # OpenMP keeps a team for each thread that has used it, and the forked thread's team did not come along.

@@ -1,5 +1,6 @@
 """`tunery.tunable`: any function with a space of parameters."""
 
+import dataclasses
 import enum
 import functools
 import inspect
@@ -171,7 +172,14 @@ def _traits(value: Any) -> Hashable:
         return tuple((name, _traits(each)) for name, each in value.items())
     if is_tensor(value):
         return value.dtype, value.shape, value.stride(), value.device
+    if dataclasses.is_dataclass(value):
+        return type(value), _traits(_arrays_in(value))
     return cast(Hashable, value if _is_torch_type(value) else type(value))
+
+
+def _arrays_in(record: object) -> list[Any]:
+    """Its other fields may be counters and the like, which would make every call a new key."""
+    return [each for _, each in leaves("", record) if isinstance(each, np.ndarray) or is_tensor(each)]
 
 
 def _is_torch_type(value: object) -> bool:
@@ -184,5 +192,7 @@ def _spell(value: Any) -> str:
         return f"({','.join(map(_spell, value))})"
     if isinstance(value, dict):
         return f"({','.join(f'{name}:{_spell(each)}' for name, each in value.items())})"
+    if dataclasses.is_dataclass(value) and not isinstance(value, _BY_VALUE):
+        return spell(type(value)) + _spell(_arrays_in(value))
     is_known = isinstance(value, (np.ndarray, *_BY_VALUE)) or is_tensor(value) or _is_torch_type(value)
     return spell(value if is_known else type(value))

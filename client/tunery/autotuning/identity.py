@@ -10,7 +10,7 @@ import numbers
 import re
 import sys
 from collections.abc import Iterator, Mapping
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -61,6 +61,8 @@ def _texts(value: Any, seen: set[FunctionType]) -> Iterator[str]:
             yield from _texts(each, seen)
     elif isinstance(value, functools.partial):
         yield from _texts((value.func, value.args, tuple(value.keywords.items())), seen)
+    elif isinstance(value, MethodType):
+        yield from _texts(value.__func__, seen)
     elif isinstance(value, FunctionType) and not _is_library(value.__globals__.get("__name__")):
         yield from _function_texts(value, seen)
     elif kind.__module__.startswith("triton.") and kind.__name__ in ("constexpr", "dtype"):

@@ -1,5 +1,6 @@
 """Decides what a user's kernel should give: what its reference does, or else what most of its configs do."""
 
+import collections
 import contextlib
 import random
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -22,6 +23,10 @@ _MOST_VOTERS = 15
 class _Party:
     outputs: Outputs
     members: list[Choice]
+
+    @property
+    def nans(self) -> int:
+        return sum(int((each != each).sum()) for each in self.outputs.values() if usual_tolerance(each.dtype))
 
 
 class Judge:
@@ -74,10 +79,13 @@ class Judge:
                 break
         if not parties:
             return
-        largest = max(parties, key=lambda party: len(party.members))
-        if len(largest.members) == 1 and self._drop_unrepeatable(largest):
-            self._vote(voters)
-            return
+        parties.sort(key=lambda party: (-len(party.members), party.nans))
+        largest = parties[0]
+        if len(largest.members) == 1:
+            if (steadiest := self._steadiest(parties)) is None:
+                self._vote(voters)
+                return
+            largest = steadiest
         if 2 * len(largest.members) <= sum(len(party.members) for party in parties):
             self.doubts.append(
                 f"its configs have no majority, so all are held to {largest.members[0].config_text}; "
@@ -92,15 +100,23 @@ class Judge:
             self._failures[choice] = failure
             return None
 
-    def _drop_unrepeatable(self, party: _Party) -> bool:
-        """Random numbers, say, would otherwise make every config wrong."""
-        if (again := self._try(party.members[0])) is None:
-            return True
-        names = [name for name, error in self._errors(again, party.outputs).items() if error > self._tolerance(again)]
-        if names:
-            self._unrepeatable.update(names)
-            self.doubts.append(f"{', '.join(names)} differs between two runs of one config, and is not checked")
-        return bool(names)
+    def _steadiest(self, loners: Sequence[_Party]) -> _Party | None:
+        """The one that best repeats its own outputs. None if they should vote again.
+
+        An output that most do not repeat, such as random numbers, would make every config wrong, and is left out.
+        """
+        wavering: list[set[str]] = []
+        for party in loners:
+            if (again := self._try(party.members[0])) is None:
+                return None
+            errors = self._errors(again, party.outputs)
+            wavering.append({name for name, error in errors.items() if error > self._tolerance(again)})
+        counts = collections.Counter(name for names in wavering for name in names)
+        if names := {name for name, count in counts.items() if 2 * count > len(loners)}:
+            self._unrepeatable |= names
+            self.doubts.append(f"{', '.join(sorted(names))} differs between two runs of one config, and is not checked")
+            return None
+        return loners[wavering.index(min(wavering, key=len))]
 
     def _expect(self, expected: Outputs, witnesses: Sequence[Choice | None]) -> None:
         """An output may hold the right values already, left by an earlier call, and hide a config that skips some.

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import itertools
 import os
-import sys
 import threading
 import time
 from collections.abc import Collection, Iterator, Mapping
@@ -13,6 +12,7 @@ from typing import Any
 from tunery.autotuning import arrays
 from tunery.autotuning.arrays import Array, Saved
 from tunery.autotuning.call import RETURNED, Call, Launch
+from tunery.autotuning.stream import Stream
 from tunery.primitives.results import Choice
 from tunery.workers.devices.device import Device
 from tunery.workers.timing import Burst, time_burst
@@ -20,13 +20,20 @@ from tunery.workers.timing import Burst, time_burst
 Outputs = dict[str, Array]  # what a run returned, and the arguments that it changed
 
 _SAMPLE_SECONDS = 0.001  # with putting the arrays back, which can take far longer than the kernel
-_FLUSH_BYTES = 256 << 20
+_GPUS = ("cuda", "hip")
 
 _thread = threading.local()
+_is_trials_process = False
 
 
 def is_in_trial() -> bool:
-    return getattr(_thread, "in_trial", False)
+    return _is_trials_process or getattr(_thread, "in_trial", False)
+
+
+def devote_process_to_trials() -> None:
+    """Then the threads that a config starts are in its trial too."""
+    global _is_trials_process
+    _is_trials_process = True
 
 
 class Session:
@@ -34,7 +41,8 @@ class Session:
         self._call, self._saved, self._device = call, saved, device
         self._launches: dict[Choice, Launch] = {}
         self._written: dict[Choice | None, list[Saved]] = {}
-        self._is_on_gpu = device.hardware.device in ("cuda", "hip")
+        self._returned: set[arrays.Block] = set()
+        self._stream = Stream(call.device, call.options.timeout) if device.hardware.device in _GPUS else None
 
     def serve(self, method: str, *arguments: Any) -> Any:
         _thread.in_trial = True
@@ -44,28 +52,34 @@ class Session:
             _thread.in_trial = False
 
     def has_lost_device(self) -> bool:
-        """After a kernel's fault, a GPU refuses every further call of this process."""
-        try:
-            if self._is_on_gpu:
-                sys.modules["torch"].cuda.synchronize(self._call.device)
-        except RuntimeError:
-            return True
-        return False
+        return self._stream is not None and self._stream.is_lost()
 
     def build(self, choice: Choice) -> None:
         if choice not in self._launches:
             self._launches[choice] = self._call.prepare(choice.config)
 
     def run(self, choice: Choice | None, shifted: Collection[str] = ()) -> Outputs:
-        """None stands for the reference. The `shifted` arrays start out with their values in other places."""
+        """None stands for the reference. The `shifted` arrays start out with their values in other places.
+
+        What a config returns may lie where an earlier run left the right values. So free memory of those sizes is
+        spoilt first, and a config that returns other sizes than the last one runs again.
+        """
+        expected, outputs = self._returned, self._run_once(choice, shifted)
+        return self._run_once(choice, shifted) if choice and self._returned - expected else outputs
+
+    def _run_once(self, choice: Choice | None, shifted: Collection[str]) -> Outputs:
         launch = self._launches[choice] if choice else self._call.reference
         assert launch is not None
         arrays.restore(self._saved.values())
         for name in shifted:
             self._saved[name].shift()
+        arrays.spoil_free_memory(self._returned)
         with self._hooks(choice):
-            returned = arrays.leaves(RETURNED, launch())
-            outputs = {name: arrays.host_copy(value) for name, value in returned if value is not None}
+            returned = dict(arrays.leaves(RETURNED, launch()))
+            if self._stream:
+                self._stream.finish()
+            self._returned = arrays.blocks_of(returned.values())
+            outputs = {name: arrays.host_copy(value) for name, value in returned.items() if value is not None}
             changed = {name: each for name, each in self._saved.items() if each.has_changed()}
             self._written[choice] = list(changed.values())
             return outputs | {name: each.current() for name, each in changed.items()}
@@ -77,7 +91,7 @@ class Session:
         if self._call.benchmark:
             return Burst((self._call.benchmark(functools.partial(self._run_afresh, choice)),))
         timer = functools.partial(self._time_calls, self._launches[choice])
-        if self._written[choice] or self._call.hooks or self._is_on_gpu:
+        if self._written[choice] or self._call.hooks or self._stream:
             timer = functools.partial(self._time_each_call, choice)
         return time_burst(timer, functools.partial(self._device.stolen_seconds, os.getpid()), seconds, best)
 
@@ -93,24 +107,8 @@ class Session:
         end = time.perf_counter() + _SAMPLE_SECONDS
         while not times or (len(times) < calls and time.perf_counter() < end):
             with self._afresh(choice) as launch:
-                times.append(self._time_on_gpu(launch) if self._is_on_gpu else self._time_calls(launch, 1))
+                times.append(self._stream.microseconds(launch) if self._stream else self._time_calls(launch, 1))
         return sum(times) / len(times)
-
-    def _time_on_gpu(self, launch: Launch) -> float:
-        """Emptying the caches also keeps the device busy while the host queues the launch."""
-        cuda = sys.modules["torch"].cuda
-        start, end = cuda.Event(enable_timing=True), cuda.Event(enable_timing=True)
-        self._cache_filler.zero_()
-        start.record()
-        launch()
-        end.record()
-        end.synchronize()
-        return float(start.elapsed_time(end)) * 1e3
-
-    @functools.cached_property
-    def _cache_filler(self) -> Any:
-        torch = sys.modules["torch"]
-        return torch.empty(_FLUSH_BYTES, dtype=torch.uint8, device=self._call.device)
 
     def _run_afresh(self, choice: Choice) -> None:
         with self._afresh(choice) as launch:

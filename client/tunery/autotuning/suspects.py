@@ -24,6 +24,7 @@ class Suspects:
     def __init__(self, task: Task) -> None:
         self._stem = f"trial-{digest_of(task.problem.key, task.target.name)}"
         self._noted: Choice | None = None
+        self._is_accused = False
 
     def __enter__(self) -> Self:
         self._file = (lock_directory() / f"{self._stem}.{uuid.uuid4().hex}").open("xb", buffering=0)
@@ -33,7 +34,7 @@ class Suspects:
     def __exit__(self, failure: object, *_: object) -> None:
         left = [] if failure else [path for path, _ in self._left_by_the_dead()]
         with self._file:
-            for path in (Path(self._file.name), *left):
+            for path in left if self._is_accused else [Path(self._file.name), *left]:
                 with contextlib.suppress(OSError):  # another user's, or already removed
                     path.unlink()
 
@@ -42,6 +43,10 @@ class Suspects:
             self._noted = choice
             self._file.truncate(0)
             os.pwrite(self._file.fileno(), json.dumps(dict(choice.config)).encode() if choice else b"", 0)
+
+    def accuse(self) -> None:
+        """Leaves the file behind, as a death would."""
+        self._is_accused = True
 
     def convicted(self) -> list[Config]:
         deaths = collections.Counter(text for _, text in self._left_by_the_dead())

@@ -32,6 +32,7 @@ def autotune(
     compare: Collection[str] | None = None,
     tolerance: float | None = None,
     seconds: float = 1,
+    timeout: float = 30,
     on_miss: str = "wait",
     client: Client | None = None,
     **triton_kwargs: Any,
@@ -39,10 +40,16 @@ def autotune(
     """`triton.autotune`, with its arguments, whose winners are checked, stored, and shared between processes.
 
     `reference` takes a launch's arguments and writes what the kernel should; without it, a config must agree with most
-    others. `compare` names the arguments to check, if not all.
+    others. `compare` names the arguments to check, if not all. A launch of over `timeout` seconds counts as hung.
     """
     options = Options(
-        reference=reference, compare=compare, tolerance=tolerance, seconds=seconds, on_miss=on_miss, client=client
+        reference=reference,
+        compare=compare,
+        tolerance=tolerance,
+        seconds=seconds,
+        timeout=timeout,
+        on_miss=on_miss,
+        client=client,
     )
     tritons = require("triton").autotune(configs, key, *triton_args, **triton_kwargs)
     inductor.narrow_with(_stored_winner)
@@ -56,9 +63,11 @@ def autotune(
     return decorate
 
 
-def patch_triton(*, seconds: float = 1, on_miss: str = "wait", client: Client | None = None) -> None:
+def patch_triton(
+    *, seconds: float = 1, timeout: float = 30, on_miss: str = "wait", client: Client | None = None
+) -> None:
     """Sends every `triton.autotune` of this process through tunery, whether it was made before or is made after."""
-    options = Options(seconds=seconds, on_miss=on_miss, client=client)
+    options = Options(seconds=seconds, timeout=timeout, on_miss=on_miss, client=client)
     tritons = _autotuner_class().__base__
     tritons.run, tritons._tunery_options = _run, options
     inductor.narrow_with(_stored_winner)
@@ -76,9 +85,14 @@ def _run(self: Any, *args: Any, **kwargs: Any) -> Any:
     self.nargs = named = dict(zip(self.arg_names, args, strict=False))
     if len(self.configs) > 1:
         given = _given(self, named, kwargs)
-        values = [given[name] for name in self.keys if name in given]
-        key = (*values, *[str(value.dtype) for value in given.values() if hasattr(value, "dtype")])
-        config = self.cache.get(key)
+        parts = []  # in plain loops, since every launch pays for this
+        for name in self.keys:
+            if name in given:
+                parts.append(given[name])
+        for value in given.values():
+            if hasattr(value, "dtype"):
+                parts.append(str(value.dtype))
+        config = self.cache.get(key := tuple(parts))
         if config is None:
             config = untraced(_settle)(self, args, kwargs, given, key)
         if config is None:
@@ -95,7 +109,11 @@ def _run(self: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _given(tuner: Any, named: dict[str, Any], kwargs: dict[str, Any]) -> dict[str, Any]:
-    return named | {name: value for name, value in kwargs.items() if name in tuner.arg_names}
+    given = named.copy()
+    for name in kwargs:
+        if name in tuner.arg_names:
+            given[name] = kwargs[name]
+    return given
 
 
 def _settle(tuner: Any, args: tuple[Any, ...], kwargs: dict[str, Any], given: dict[str, Any], key: Any) -> Any:
