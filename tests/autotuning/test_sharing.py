@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import warnings
+import weakref
 from dataclasses import replace
 from pathlib import Path
 
@@ -113,6 +115,15 @@ def claim(address, secret=None, problem=SORT):
         host="host",
     )
     return UserKernelsStub(grpc.insecure_channel(address)).ClaimKernel(request, metadata=peers.bearer(secret))
+
+
+def test_a_fork_leaves_its_parents_channel_alone(client):
+    list(client.results())
+    channel = weakref.ref(client._connection._open[0])
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        if not (fork := os.fork()):
+            os._exit(channel() is None)
+    assert os.waitpid(fork, 0)[1] == 0
 
 
 def test_a_worker_is_never_handed_a_users_kernel(address):

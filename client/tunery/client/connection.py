@@ -31,6 +31,7 @@ _CAUSES = {
 }
 
 _connections: weakref.WeakSet["Connection"] = weakref.WeakSet()
+_parents_channels: list[object] = []  # a fork that let go of one would close it, and gRPC can abort on that
 
 
 class Unreachable(Unavailable):
@@ -141,6 +142,7 @@ class Connection:
 
 def _after_fork() -> None:
     for connection in _connections:
+        _parents_channels.append(connection._open)
         connection._forget_channel()
         if connection.embedded:
             connection.embedded.start_afresh()
