@@ -19,7 +19,7 @@ from search_study.replays import tunery_trials
 # On seeds of their own: so many for each setting, after which so many settings go on.
 _HEATS = {"TPE": [(2, 1)], "Kernel Tuner": [(3, 10), (10, 3)]}
 _FIRST_HEAT_SEED = 1000
-_SEEDS = {"tunery": range(100), "TPE": range(20), "Kernel Tuner": range(100)}  # TPE is by far the slowest
+_SEEDS = {"tunery": range(100), "TPE": range(16), "Kernel Tuner": range(40)}  # TPE is by far the slowest
 
 
 def show(name: str, counts: list[list[int]]) -> list[float]:
