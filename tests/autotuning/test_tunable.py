@@ -1,5 +1,6 @@
 """`tunery.tunable`: its checks, and what it leaves of the caller's arrays."""
 
+import contextlib
 import contextvars
 import dataclasses
 import enum
@@ -144,6 +145,17 @@ def test_trials_may_start_threads_in_a_program_that_ignores_its_children(tunable
         assert outer(1) == 2
     finally:
         signal.signal(signal.SIGCHLD, before)
+
+
+def test_no_config_is_blamed_for_a_fork_that_dies_as_it_starts(tunable, client, monkeypatch, tmp_path):
+    def die_once(_):
+        with contextlib.suppress(FileExistsError):
+            (tmp_path / "died").mkdir()
+            os._exit(1)
+
+    monkeypatch.setattr("tunery.autotuning.fork.tie_to_parent", die_once)
+    (double := tunable({"way": [0, 1]})(lambda x, way: 2 * x))(1)
+    assert set(statuses(client, double.answer(1)).values()) == {"correct"} and (tmp_path / "died").exists()
 
 
 def test_mistakes_get_a_clear_error(tunable):

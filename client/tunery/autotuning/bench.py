@@ -29,6 +29,7 @@ from tunery.workers.tuner import tune
 _BUILD_PATIENCE = 600.0
 _MAX_ACCIDENTS = 32
 _MOST_NAMED = 8
+_MOST_FALSE_STARTS, _START_PATIENCE = 8, 10.0
 # The details of trials that are never repeated start with these.
 _FAULT, _DEATH = "it faulted the device", "it was running when two processes died"
 
@@ -168,6 +169,13 @@ class _ForkedBench(_Bench):
 
     _crowd_meter = KernelProcess._crowd_meter
     _request = KernelProcess._request
+
+    def _prepare(self, *request: object) -> Any:
+        """Another library's threads may end or block a fork as it starts, which is no config's fault."""
+        for _ in range(_MOST_FALSE_STARTS):
+            with contextlib.suppress(TrialFailed):
+                return self._request(_START_PATIENCE, *request)
+        return super()._prepare(*request)
 
     def _spawn(self) -> tuple[Child, Connection]:
         fork = Fork(self._session)

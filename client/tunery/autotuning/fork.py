@@ -10,13 +10,17 @@ import os
 import signal
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, Self
 
 from tunery.autotuning.session import Session, devote_process_to_trials
 from tunery.workers.child import failure_of, tie_to_parent
+
+_QUIET_LOOKS, _MOST_LOOKS, _LOOK_SECONDS = 3, 1000, 0.001
 
 
 class Fork:
@@ -69,14 +73,31 @@ class Fork:
 
 def _live(session: Session, connection: Connection, lifeline: int) -> None:
     os.setpgid(0, 0)  # a terminal's Ctrl-C is for the caller to handle
+    faulthandler.disable()
+    _await_quiet()
     tie_to_parent(lifeline)
     devote_process_to_trials()
-    faulthandler.disable()
     gc.freeze()  # the caller's garbage is not ours to finalize
     # OpenMP keeps a team for each thread that has used it, and the forked thread's team did not come along.
     thread = threading.Thread(target=contextvars.copy_context().run, args=(_serve, session, connection, _torch_modes()))
     thread.start()
     thread.join()
+
+
+def _await_quiet() -> None:
+    """gRPC's threads start again in a fork, end its calls, and wake those that waited for them in the parent.
+
+    That aborts the process once a new thread has taken over such a waiter's stack, so ours start afterwards.
+    """
+    quiet = 0
+    for _ in range(_MOST_LOOKS):
+        with contextlib.suppress(OSError):  # a thread has just ended
+            reports = [path.read_bytes() for path in Path("/proc/self/task").glob("*/stat")]
+            states = [report.rpartition(b")")[2].split()[0] for report in reports]
+            quiet = quiet + 1 if sum(state != b"S" for state in states) <= 1 else 0
+        if quiet == _QUIET_LOOKS:
+            return
+        time.sleep(_LOOK_SECONDS)
 
 
 def _torch_modes() -> list[Callable[[], Any]]:
