@@ -104,7 +104,7 @@ class Choices:
         if larger is None or rows == most:
             return larger
         plan = with_fewer_rows(larger.plan, rows)
-        return plan and Planned(larger.problem, plan, larger.packing, rows)
+        return Planned(larger.problem, plan, larger.packing, rows) if plan else None
 
     def _for_cache(self, form: Form, cache: Symbolic, values: Values) -> Planned | None:
         """Decoding meets a new length with every token."""
@@ -114,7 +114,7 @@ class Choices:
         key = form, others, length // _TOKENS_PER_CONFIG
         first = self._plans.get(key, lambda: self._plan(form, form.at(values), ()))
         plan = with_cache_length(first.plan, length)
-        return plan and Planned(first.problem, plan, None, regrown=True)
+        return Planned(first.problem, plan, None, regrown=True) if plan else None
 
     def _plan(self, form: Form, problem: Problem, packings: tuple[Packing, ...]) -> Planned:
         for solver, config in self._candidates(form, problem):

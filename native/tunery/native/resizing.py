@@ -30,7 +30,7 @@ from tunery.native.plan import NativePlan
 def with_fewer_rows(plan: NativePlan, rows: int) -> NativePlan | None:
     """Of a linear layer or a layer norm. The same packed weights serve both. None if it has to be planned afresh."""
     params = _recut(plan.stages[0], rows) if len(plan.stages) == 1 else None
-    return params and plan.restaged(params)
+    return plan.restaged(params) if params else None
 
 
 def with_cache_length(plan: NativePlan, length: int) -> NativePlan | None:

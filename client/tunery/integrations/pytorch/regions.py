@@ -36,7 +36,7 @@ class Boundary:
         kinds = [(buffer.shape, buffer.type, buffer.layout, buffer.grows) for buffer in region.outputs]
         firsts = [kinds.index(kind) for kind in kinds]
         self.kinds = {first: region.outputs[first] for first in firsts}
-        pasts = [buffer.begins_with and region.inputs.index(buffer.begins_with) for buffer in region.outputs]
+        pasts = [region.inputs.index(each.begins_with) if each.begins_with else None for each in region.outputs]
         self.outputs = list(zip(firsts, pasts, strict=True))
 
 

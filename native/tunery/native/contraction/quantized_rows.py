@@ -34,7 +34,7 @@ class QuantizedRows(ContractionSolver):
     id = "quantized_rows"
     problem_type = InnerProduct
     integers: ClassVar[ContractionSolver] = Direct()
-    packing_parameters = Direct.packing_parameters
+    packing_parameters: ClassVar[tuple[str, ...]] = Direct.packing_parameters
 
     def applies(self, problem: Contraction, target: Target) -> bool:
         shape = problem.shapes["src"]
