@@ -17,7 +17,7 @@ from search_study.recordings import FOLDER, Recording
 from search_study.replays import tunery_trials
 
 # On seeds of their own: so many for each setting, after which so many settings go on.
-_HEATS = {"TPE": [(2, 1)], "Kernel Tuner": [(3, 10), (10, 3)]}
+_HEATS = {"TPE": [(2, 2)], "Kernel Tuner": [(3, 10), (10, 3)]}
 _FIRST_HEAT_SEED = 1000
 _SEEDS = {"tunery": range(100), "TPE": range(16), "Kernel Tuner": range(40)}  # TPE is by far the slowest
 

@@ -173,7 +173,7 @@ def _traits(value: Any) -> Hashable:
     if is_tensor(value):
         return value.dtype, value.shape, value.stride(), value.device
     if dataclasses.is_dataclass(value):
-        return type(value), _traits(_arrays_in(value))
+        return cast(Hashable, type(value)), _traits(_arrays_in(value))
     return cast(Hashable, value if _is_torch_type(value) else type(value))
 
 
