@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.checks.problems import DRAWS, random_problem
-from tests.native.harness import SUPPORTED_TARGETS, assert_right, sample_choices
+from tests.native.harness import SUPPORTED_TARGETS, assert_right, sample_choices, target_for
 from tunery.native.contraction import direct
 from tunery.native.contraction.direct import Direct
 from tunery.native.contraction.winograd import Winograd
@@ -18,7 +18,7 @@ from tunery.primitives.errors import InvalidConfig
 from tunery.primitives.problem import FORWARD
 from tunery.readers import parse
 
-VECTOR_TARGETS = [target for target in SUPPORTED_TARGETS if not isa_of(target).amx]
+VECTOR_TARGETS = [target for target in SUPPORTED_TARGETS if not isa_of(target).amx] or [target_for("avx512_bf16")]
 BEST = VECTOR_TARGETS[-1]
 NHWC = "--stag=axb --dtag=axb"
 every_isa = pytest.mark.parametrize("target", VECTOR_TARGETS, ids=lambda target: target.hardware.isa)
