@@ -18,6 +18,7 @@ _LINE = re.compile(r"^ *([0-9a-f]+):\t(.*)$", re.MULTILINE)
 _BRANCH = re.compile(r"(?:j[a-z]+|b|b\.\w+|cbn?z|tbn?z)\s(?:.*[ \t])?([0-9a-f]+) <")
 _STACK = re.compile(r"\(%rsp|-0x\w+\(%rbp\)|\[sp\b")
 _VECTOR = re.compile(r"%[txyz]mm|\b[vqds]\d")
+_TO_FLOAT = re.compile(r"vcvtdq2ps|scvtf")
 _REACH = 8_000  # characters of assembly, which is more than any inner loop has
 
 
@@ -71,8 +72,9 @@ def main():
     expected = next(each for name, each in EXPECTED.items() if name in re.search("file format .*", assembly)[0])
     faults = []
     for instruction, wanted in expected.items():
-        # Longer ones are those of compressed/, which unroll a whole block.
-        found = [each for each in inner_loops(loops, instruction) if each[0] <= wanted]
+        # Those of compressed/ are longer, or convert the sums of each block: they unroll a whole one.
+        found = inner_loops(loops, instruction)
+        found = [(uses, loop) for uses, loop in found if uses <= wanted and not any(map(_TO_FLOAT.match, loop))]
         uses, largest = found[-1] if found else (0, ())
         on_stack = [[text for text in loop if _STACK.search(text)] for _, loop in found]
         spilling = sum(any(map(_VECTOR.search, lines)) for lines in on_stack)

@@ -1,4 +1,4 @@
-// The half of isa/vec.h that needs only compiler vector types: SSE2 on x86 and NEON on Arm.
+// The half of isa/vec.h that needs only compiler vector types, which on x86 are SSE2.
 #pragma once
 
 #include "isa/partial.h"

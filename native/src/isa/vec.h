@@ -80,6 +80,8 @@ TUNERY_INLINE void unroll(Body&& body) {
 #include "isa/avx512.h"
 #elif defined(__AVX2__)
 #include "isa/avx2.h"
+#elif defined(__aarch64__)
+#include "isa/neon.h"
 #else
 #include "isa/portable.h"
 #endif
