@@ -6,7 +6,11 @@ namespace {
 
 using Halves = std::uint16_t __attribute__((vector_size(kVecBytes)));
 
-// Adds the products of four unsigned weights in each lane with in channels 4 * quad to 4 * quad + 3 of the record.
+// What is taken off the stored weights before they are multiplied.
+template <Product P, Format F>
+constexpr int kCenter = P == Product::sdot && F == Format::u8 ? 128 : 0;
+
+// Adds the products of four weights in each lane with in channels 4 * quad to 4 * quad + 3 of the record.
 template <Product P>
 TUNERY_INLINE Vec add_quad(UVec weights, const RecordOf<P>& record, int quad, Vec sum, bool first) {
   const auto word = [&](int element) { return Vec(broadcast_int(read<std::int32_t>(record.values + element))); };
@@ -15,6 +19,14 @@ TUNERY_INLINE Vec add_quad(UVec weights, const RecordOf<P>& record, int quad, Ve
     return dot<Dot::s16>(Vec(Halves(weights) >> 8), word(kBlockDepth / 2 + 2 * quad), sum);
   } else if constexpr (P == Product::u8s8) {
     return dot<Dot::u8s8>(Vec(weights), word(4 * quad), sum);
+#ifdef __aarch64__
+  } else if constexpr (P == Product::sdot) {
+    const Vec words = read<Vec>(record.values + quad / kLanes * kVecBytes);
+    unroll<kLanes>([&](auto lane) TUNERY_INLINE_LAMBDA {
+      if (lane == quad % kLanes) sum = sdot<decltype(lane)::value>(words, Vec(weights), sum);
+    });
+    return sum;
+#endif
   } else {
     // Each half sums 16 products of at most 15 * 127, which fits.
     Halves pairs;
@@ -35,6 +47,7 @@ TUNERY_INLINE void add_block(const PanelLayout& layout, const char* group, const
     for (int v = 0; v < kPanelVectors; ++v) {
       weights[v] = read<UVec>(block + ((F == Format::u4 ? quad / 2 : quad) * kPanelVectors + v) * kVecBytes);
       if (F == Format::u4) weights[v] = weights[v] >> (quad % 2 * 4) & 0x0F0F0F0F;
+      weights[v] ^= 0x01010101u * kCenter<P, F>;
     }
     TUNERY_UNROLL
     for (int r = 0; r < Rows; ++r) {
@@ -46,7 +59,7 @@ TUNERY_INLINE void add_block(const PanelLayout& layout, const char* group, const
       }
     }
   }
-  add_scaled<Rows>(layout, group, 0, records, to, pitch, [&](int r, int v) TUNERY_INLINE_LAMBDA {
+  add_scaled<Rows>(layout, group, kCenter<P, F>, records, to, pitch, [&](int r, int v) TUNERY_INLINE_LAMBDA {
     const Vec ones = Vec(broadcast_int(0x00010001));
     return to_float(IVec(P == Product::u4s8 ? dot<Dot::s16>(sums[r][v], ones, Vec{}) : sums[r][v]));
   });
@@ -107,6 +120,10 @@ Function with_product(Product product, Format format, const Body& body) {
   offer(std::integral_constant<Product, Product::u8s8>{}, u8);
 #else
   offer(std::integral_constant<Product, Product::s16>{}, u4);
+#endif
+#ifdef __aarch64__
+  offer(std::integral_constant<Product, Product::sdot>{}, u4);
+  offer(std::integral_constant<Product, Product::sdot>{}, u8);
 #endif
   return found;
 }

@@ -5,6 +5,7 @@
 //   s16       36  a quantized source, in pairs of 16 bits
 //   u4s8      20  4-bit weights under a quantized source: pmaddubsw, whose 16-bit sums hold a whole block
 //   u8s8      12  VNNI
+//   sdot      12  the same on Arm, where both operands are signed
 //
 // Integer sums are exact. Each block's is then scaled and added in f32.
 #pragma once

@@ -10,8 +10,8 @@
 namespace tunery {
 
 // How a block is multiplied; compressed/tiles.h says what each costs.
-enum class Product { unpacked, widened, s16, u4s8, u8s8 };
-constexpr const char* member_names(Product) { return "unpacked widened s16 u4s8 u8s8"; }
+enum class Product { unpacked, widened, s16, u4s8, u8s8, sdot };
+constexpr const char* member_names(Product) { return "unpacked widened s16 u4s8 u8s8 sdot"; }
 
 struct CompressedParams {
   std::int64_t threads;

@@ -123,8 +123,9 @@ def _products(problem: Contraction, target: Target) -> tuple[str, ...]:
     floats = ("unpacked", "widened") if few_rows else ("widened", "unpacked")
     if not problem.src_quantization_group:
         return floats
-    if "u8s8" in isa.dots:
-        return "u8s8", floats[0]
+    for quads in ("u8s8", "sdot"):
+        if quads in isa.dots:
+            return quads, floats[0]
     if _bits(problem) == 4 and isa.lanes >= 8:
         return "u4s8", floats[0]
     return "s16", floats[0]

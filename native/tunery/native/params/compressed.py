@@ -15,6 +15,7 @@ class Product(Enum):
     s16 = auto()
     u4s8 = auto()
     u8s8 = auto()
+    sdot = auto()
 
 
 @dataclass(frozen=True, kw_only=True)
