@@ -54,6 +54,15 @@ def test_no_load_makes_a_config_slower_than_the_default_win(run, load):
         assert answer.disturbed or max(answer.microseconds, answer.default_microseconds) < 1.4 * 108, seed
 
 
+def test_a_default_that_was_stalled_unseen_in_every_turn_is_marked(run):
+    def stalled_but_for_one_early_reading(machine, threads, microseconds):
+        spared = threads == 1 or (machine.entrant == choice(2, 12) and not machine.in_finals)
+        return Burst((microseconds + (not spared) * sim.TIME_SLICE,))
+
+    answer, _ = run(Machine(stalled_but_for_one_early_reading))
+    assert answer.disturbed
+
+
 @pytest.mark.parametrize("load", ["hogs", "sibling", "hogs in the finals"])
 @pytest.mark.parametrize("incumbent", [None, choice(2, 5)])
 def test_a_round_that_cannot_tell_keeps_what_stood_and_says_so(run, load, incumbent):

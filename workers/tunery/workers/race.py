@@ -76,8 +76,9 @@ class Race:
         return min(_sure_part(leads), lead_at_best) > max(least_gain, _UNSURE_GAIN)
 
     def is_contradictory(self, challenger: Entrant, holder: Entrant) -> bool:
-        """Whether the challenger usually leads although the holder is faster at its best, as if held up unseen."""
-        return min(self._likely_lead(challenger, holder), self._lead_at_best(holder, challenger)) > _BEST_CASE_NOISE
+        """Whether the holder, who won, seems held up unseen: it trails by far, or usually but not at its best."""
+        lead = self._likely_lead(challenger, holder)
+        return lead > math.log(_MAX_SLOWDOWN) or min(lead, self._lead_at_best(holder, challenger)) > _BEST_CASE_NOISE
 
     def is_settled(self, entrant: Entrant) -> bool:
         """Whether enough of its turns were calm to know its time."""
