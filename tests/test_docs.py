@@ -16,7 +16,7 @@ def _snippets(page):
     return ["\n" * text.count("\n", 0, block.start(2)) + block[2] for block in _BLOCK.finditer(text) if not block[1]]
 
 
-@pytest.mark.parametrize("page", filter(_snippets, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(_snippets, PAGES)), ids=lambda page: page.name)
 def test_snippets_run_in_order(page, tmp_path, monkeypatch):
     for library in set(re.findall(r"^import (torch|onnx)\b", "\n".join(_snippets(page)), re.MULTILINE)):
         pytest.importorskip(library)

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.integrations.onnx_models import MICROSOFT, assert_agrees, floats, model, node, onnx, reference
+from tunery.graph.overwriting import overwritten
 from tunery.graph.sizes import shape_at
 from tunery.readers.onnx.model import infer
-from tunery.runtime.overwriting import overwritten
 
 TOKENS = {"x": ["batch", "length", 16]}
 _INDICES = st.sampled_from([0, 1, 2, 5, 40, -1, -3, -40, 2**63 - 1, -(2**63)])

@@ -1,4 +1,4 @@
-"""A model's runtime lets a product's result overwrite its residual, so every kernel of ours must stand that."""
+"""graph/overwriting.py lets a product's result overwrite its residual, so every kernel of ours must stand that."""
 
 import numpy as np
 import pytest

@@ -12,13 +12,13 @@ import numpy as np
 from tunery.graph.constants import Array, evaluate_together
 from tunery.graph.layers import Form, Layer
 from tunery.graph.nodes import Node
+from tunery.graph.overwriting import overwritten
 from tunery.graph.schedule import Region
 from tunery.graph.sizes import Size, Values, is_static, shape_at, size_at
 from tunery.native.program import Blueprint, Program, Step
 from tunery.primitives.errors import Unsupported
 from tunery.primitives.problem import Problem
 from tunery.runtime.choices import Choices, Planned
-from tunery.runtime.overwriting import overwritten
 from tunery.runtime.packing import Copy, Packing, SharedWeights, shared_weights
 
 
